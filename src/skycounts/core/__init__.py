@@ -1,0 +1,1 @@
+"""Errors, run folders, threads and progress: what every other layer uses."""
