@@ -1,0 +1,5 @@
+"""Maps, regions, photon lists, catalogues and radial PSFs, with their readers."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,15 @@
+from .catalog import Catalog as Catalog
+from .catalog import read_catalog as read_catalog
+from .energy import EnergyBins as EnergyBins
+from .ft1 import read_photons as read_photons
+from .healpix import HealpixGrid as HealpixGrid
+from .healpix import HealpixMap as HealpixMap
+from .healpix_files import read_healpix as read_healpix
+from .healpix_files import write_healpix as write_healpix
+from .photons import Photons as Photons
+from .psf import GaussianPSF as GaussianPSF
+from .psf import KingPSF as KingPSF
+from .psf import RadialPSF as RadialPSF
+from .psf import TabulatedPSF as TabulatedPSF
+from .regions import Region as Region
+from .sphere import Cone as Cone

@@ -1,0 +1,108 @@
+"""Geometry on the unit sphere. Angles are in deg; vectors have x, y, z on their first axis."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skycounts.core.arrays import Bools, Floats
+from skycounts.core.errors import InputError
+from skycounts.core.units import QuantityLike, degrees
+
+if TYPE_CHECKING:
+    from astropy.coordinates import SkyCoord
+
+# Headers state centres and radii to four decimals or more.
+_HEADER_ROUNDING = 1e-4
+
+
+def unit_vectors(longitude: ArrayLike, latitude: ArrayLike) -> Floats:
+    """Vectors of shape (3, ...), in double precision whatever the input."""
+    lon, lat = np.radians(longitude, dtype=float), np.radians(latitude, dtype=float)
+    across = np.cos(lat)
+    return np.array([across * np.cos(lon), across * np.sin(lon), np.sin(lat)])
+
+
+def lon_lat(vectors: Floats) -> tuple[Floats, Floats]:
+    """Longitude in [0, 360) and latitude."""
+    x, y, z = vectors
+    return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+
+def vectors_of(position: "SkyCoord", frame: str = "icrs") -> Floats:
+    """The unit vectors of `position` in the frame "icrs" or "galactic"."""
+    spherical = position.transform_to(frame).spherical
+    return unit_vectors(spherical.lon.deg, spherical.lat.deg)
+
+
+def separation(vectors: Floats, center: Floats) -> Floats:
+    """The angle between each of `vectors` and the one vector `center`."""
+    distance = np.linalg.norm(vectors.T - center, axis=-1).T
+    return np.asarray(np.degrees(2 * np.arcsin(np.minimum(distance / 2, 1))))
+
+
+def local_axes(center: Floats) -> Floats:
+    """Unit vectors east, north and outward at `center`, shape (3, 3, ...). Right at the poles."""
+    lon, lat = lon_lat(center)
+    return np.array([unit_vectors(lon + 90, 0 * lat), unit_vectors(lon, lat + 90), center])
+
+
+@dataclass(frozen=True)
+class Cone:
+    """A circle on the sky: ICRS centre and radius, in deg."""
+
+    ra: float
+    dec: float
+    radius: float
+
+    def __post_init__(self) -> None:
+        if not (np.isfinite(self.ra) and abs(self.dec) <= 90 and self.radius > 0):
+            raise InputError(f"a cone needs |dec| <= 90 deg and a positive radius, not {self}.")
+
+    @classmethod
+    def around(cls, center: "SkyCoord", radius: QuantityLike) -> Self:
+        ra, dec = lon_lat(vectors_of(center))
+        return cls(float(ra), float(dec), degrees(radius))
+
+    def __str__(self) -> str:
+        return f"{self.radius:g} deg around RA {self.ra:g}, Dec {self.dec:g}"
+
+    @property
+    def center(self) -> Floats:
+        return unit_vectors(self.ra, self.dec)
+
+    @property
+    def solid_angle(self) -> float:
+        """In sr."""
+        return float(4 * np.pi * np.sin(np.radians(min(self.radius, 180)) / 2) ** 2)
+
+    def contains(self, vectors: Floats) -> Bools:
+        x, y, z = self.center
+        cosine = x * vectors[0] + y * vectors[1] + z * vectors[2]
+        return np.asarray((cosine > np.cos(np.radians(self.radius))) | (self.radius >= 180))
+
+    def room_around(self, center: Floats) -> float:
+        """The radius of the widest cone about `center` inside this one; negative outside it."""
+        if self.radius >= 180:
+            return 180.0
+        return self.radius - float(separation(center, self.center))
+
+    def covers(self, other: "Cone") -> bool:
+        return self.room_around(other.center) >= min(other.radius, 180) - _HEADER_ROUNDING
+
+    def touches(self, other: "Cone") -> bool:
+        return self.room_around(other.center) > -other.radius
+
+    def spiral(self, count: int, shift: Floats, part: slice = slice(None)) -> Floats:
+        """`part` of `count` evenly spread directions in the cone: a Fibonacci spiral.
+
+        With `shift` drawn uniformly from the unit square, the points are uniform on the sphere.
+        """
+        index = np.arange(*part.indices(count))
+        depth = (index + shift[0]) * (self.solid_angle / (2 * np.pi * count))  # 1 - cos(angle)
+        turns = index * ((np.sqrt(5) - 1) / 2) + shift[1]
+        azimuth = 2 * np.pi * (turns - np.floor(turns))
+        across = np.sqrt(depth * (2 - depth))
+        local = np.array([across * np.cos(azimuth), across * np.sin(azimuth), 1 - depth])
+        return np.asarray(np.einsum("ax,an->xn", local_axes(self.center), local))
