@@ -1,0 +1,5 @@
+"""Background models for a patch of sky, and their comparison."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

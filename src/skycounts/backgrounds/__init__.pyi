@@ -1,0 +1,10 @@
+from .apertures import count_in_apertures as count_in_apertures
+from .comparison import BackgroundComparison as BackgroundComparison
+from .comparison import compare_backgrounds as compare_backgrounds
+from .models import E1 as E1
+from .models import E2 as E2
+from .models import BackgroundModel as BackgroundModel
+from .models import Score as Score
+from .sampling import FieldSamples as FieldSamples
+from .sampling import Sampling as Sampling
+from .sampling import sample_field as sample_field

@@ -1,0 +1,50 @@
+"""The options and the error handling that all commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skycounts.core.errors import SkycountsError
+from skycounts.core.progress import show_progress
+
+if TYPE_CHECKING:
+    from skycounts.workflows.run import Outcome
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML configuration.")]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The run folder. Default: runs/NAME, after CONFIG's name."),
+]
+Seed = Annotated[int | None, typer.Option(min=0, metavar="N", help="Seed of the random numbers.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing result.")]
+
+
+def run_folder(out: Path | None, name: str) -> Path:
+    return out or Path("runs", name)
+
+
+@contextmanager
+def friendly() -> Iterator[None]:
+    """Show progress, and turn what the user can mend into a message and an exit code."""
+    try:
+        with show_progress():
+            yield
+    except (SkycountsError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(1) from None
+    except MemoryError:
+        typer.echo("Error: out of memory. Make the job smaller, or free some.", err=True)
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        typer.echo("Interrupted. No result was written; run the command again.", err=True)
+        raise typer.Exit(130) from None
+
+
+def show(outcome: "Outcome") -> None:
+    typer.echo(outcome.answer)
+    for note in outcome.notes:
+        typer.echo(f"Note: {note}")
+    typer.echo(f"Report: {outcome.report}")

@@ -1,0 +1,5 @@
+"""What the sky emits: source counts, spectra, halos and diffuse models."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

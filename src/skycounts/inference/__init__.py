@@ -1,0 +1,5 @@
+"""Priors, evidence and information criteria. Knows nothing of gamma rays."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

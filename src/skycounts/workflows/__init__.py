@@ -1,0 +1,1 @@
+"""One module for each command: a configuration in, a run folder out."""

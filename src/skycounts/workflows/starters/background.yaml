@@ -1,0 +1,20 @@
+# skycounts background: which background model describes this patch of sky?
+# Paths start from this file's folder. Replace the two paths and the target; the rest are defaults.
+data:
+  events: photons/*_PH*.fits   # FT1 files: a path, a glob or a list file, or a list of those
+selection:
+  energy: [1 GeV, 100 GeV]     # must lie within the files' own cuts
+  max_zenith: 90 deg
+energy_bins: 16                # logarithmic
+catalog: gll_psc_v35.fit       # 4FGL, whose sources are masked; `none` masks nothing
+targets:
+  - {name: Draco, ra: 260.05 deg, dec: 57.92 deg}   # or glon and glat
+sampling:
+  aperture_radius: 0.5 deg
+  field_radius: 10 deg         # the photons must cover all of the field
+  source_mask_radius: 0.8 deg
+  draws: 1000000
+models:                        # or just [E1, E2]
+  E1: {}                       # independent bins; {floor: 1e-8} sets a least probability
+  E2: {}                       # a Gaussian with the bins' covariance
+seed: 0

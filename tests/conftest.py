@@ -1,0 +1,48 @@
+import json
+
+import pytest
+from hypothesis import settings
+from ruamel.yaml import YAML
+from typer.testing import CliRunner
+
+from skycounts.cli.app import app
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+class CommandLine:
+    """Runs `skycounts` in a scratch folder. A traceback fails the test."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.out = folder / "out"
+
+    def __call__(self, *arguments):
+        return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+    def _analyse(self, command, config, options):
+        if isinstance(config, dict):
+            YAML(typ="safe", pure=True).dump(config, self.folder / "config.yaml")
+            config = self.folder / "config.yaml"
+        given = [] if config is None else [config]
+        return self(*command.split(), *given, "--out", self.out, *options)
+
+    def result(self, command, config, *options):
+        """`result.json` of a run that must succeed. `config` is a path or a mapping."""
+        run = self._analyse(command, config, options)
+        assert run.exit_code == 0, run.output
+        return json.loads((self.out / "result.json").read_text(), parse_constant=pytest.fail)
+
+    def error(self, command, config, *options):
+        """The message of a run that must fail, and leave no output behind."""
+        run = self._analyse(command, config, options)
+        assert run.exit_code == 1, run.output
+        assert not self.out.exists()
+        return run.stderr
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return CommandLine(tmp_path)
