@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from skycounts import __version__
+from skycounts.cli import lat, lat_model
 from skycounts.cli.common import ConfigFile, Out, Overwrite, Seed, friendly, run_folder, show
 from skycounts.workflows.init import kinds, write_starter
 
@@ -15,6 +16,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+lat.app.add_typer(lat_model.app)
+app.add_typer(lat.app, name="lat")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,5 @@
+"""`skycounts lat model` and `skycounts lat fit`."""
+
+import typer
+
+app = typer.Typer()
