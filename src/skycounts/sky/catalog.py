@@ -1,8 +1,9 @@
 """Source catalogues."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -22,6 +23,10 @@ class Catalog:
     names: tuple[str, ...]
     directions: Floats  # ICRS unit vectors, shape (3, n)
     extent: Floats  # semi-major axis in deg; 0 for a point source
+    # The file's columns of numbers and text, such as Flux1000, by their names in upper case.
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    # The rows of the file's table of extended sources, by name, with keys in upper case.
+    shapes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def from_positions(cls, positions: "SkyCoord") -> Self:
@@ -33,6 +38,12 @@ class Catalog:
     def __len__(self) -> int:
         return len(self.names)
 
+    def column(self, name: str) -> Any:
+        """One value for each source, from a column of the file: `column("Flux1000")`."""
+        if name.upper() not in self.columns:
+            raise InputError(f"the catalogue has no column {name}. Use a 4FGL FITS file.")
+        return self.columns[name.upper()]
+
 
 def read_catalog(path: str | Path) -> Catalog:
     """Read any release of the Fermi-LAT 4FGL catalogue from its FITS file."""
@@ -42,14 +53,29 @@ def read_catalog(path: str | Path) -> Catalog:
         directions = unit_vectors(sources["RAJ2000"], sources["DEJ2000"])
         if not np.isfinite(directions).all():
             raise InputError("some sources have no position. Remove those rows.")
-        extent = np.zeros(len(sources))
+        extent, shapes = np.zeros(len(sources)), {}
+        values = _plain_columns(sources)
         if "ExtendedSources" in hdus:
-            shapes = extension(hdus, "ExtendedSources", "Source_Name", "Model_SemiMajor").data
-            sizes = dict(zip(_texts(shapes["Source_Name"]), shapes["Model_SemiMajor"], strict=True))
-            labels = extension(hdus, "LAT_Point_Source_Catalog", *columns).data[columns[3]]
-            extent[:] = [sizes.get(label, 0.0) for label in _texts(labels)]
-        return Catalog(tuple(_texts(sources["Source_Name"])), directions, extent)
+            extension(hdus, "LAT_Point_Source_Catalog", *columns)
+            table = extension(hdus, "ExtendedSources", "Source_Name", "Model_SemiMajor").data
+            plain = _plain_columns(table)
+            shapes = {
+                str(name): {key: column[row].item() for key, column in plain.items()}
+                for row, name in enumerate(plain["SOURCE_NAME"])
+            }
+            sizes = {name: shape["MODEL_SEMIMAJOR"] for name, shape in shapes.items()}
+            extent[:] = [sizes.get(label, 0.0) for label in values["EXTENDED_SOURCE_NAME"]]
+        return Catalog(tuple(values["SOURCE_NAME"].tolist()), directions, extent, values, shapes)
 
 
-def _texts(column: np.ndarray) -> list[str]:
-    return [text.strip() for text in column.tolist()]
+def _plain_columns(table: Any) -> dict[str, Any]:
+    """The columns with one value in a row: text without padding, or floats."""
+    columns = {}
+    for name in table.names:
+        values = np.asarray(table[name])
+        if values.ndim == 1:
+            text = values.dtype.kind in "SU"
+            columns[name.upper()] = (
+                np.strings.strip(values.astype(str)) if text else values.astype(float)
+            )
+    return columns

@@ -1,0 +1,210 @@
+"""Diffuse models: Fermi map cubes, and spectra given as a table."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy import units as u
+from astropy.io import fits
+from numpy.typing import ArrayLike, NDArray
+
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import InputError, about
+from skycounts.core.kernels import kernel
+from skycounts.core.threads import pieces, thread_map
+from skycounts.core.units import values_in
+from skycounts.sky.cuts import Range
+from skycounts.sky.fitsfile import open_fits
+from skycounts.sky.images import ImageGeometry
+from skycounts.sky.sphere import lon_lat
+
+Singles = NDArray[np.float32]
+
+_ENERGY_COLUMNS = ("ENERGY", "ENERGY_TRUE", "MEV")
+# One plane's spacing: gll_iem_v07 ends at 814 GeV, and analyses commonly at 1 TeV.
+_EXTRAPOLATION = 1.3
+_FAINTEST = 1e-37  # stands for zero under a logarithm
+_PIECE = 2**14
+_MAX_TABLE_BYTES = 10_000_000
+
+
+def _segments(nodes: Floats, energies: Floats) -> tuple[Ints, Floats]:
+    """For each energy, the node below and the share of the way to the next, in ln E."""
+    below = np.clip(np.searchsorted(nodes, energies) - 1, 0, len(nodes) - 2)
+    return below, np.log(energies / nodes[below]) / np.log(nodes[below + 1] / nodes[below])
+
+
+def _require_energies(path: Path, nodes: Floats, energy: Range) -> None:
+    if energy[0] * _EXTRAPOLATION < nodes[0] or energy[1] > nodes[-1] * _EXTRAPOLATION:
+        raise InputError(
+            f"{path} covers {nodes[0] / 1e3:.4g} to {nodes[-1] / 1e3:.4g} GeV, not the energies "
+            f"{energy[0] / 1e3:g} to {energy[1] / 1e3:g} GeV. Narrow the energy range."
+        )
+
+
+def _checked_nodes(energies: Floats) -> Floats:
+    rising = len(energies) > 1 and np.isfinite(energies).all() and (np.diff(energies) > 0).all()
+    if not rising or energies[0] <= 0:
+        raise InputError("it needs at least two energies, positive and rising.")
+    return energies
+
+
+@dataclass(frozen=True, eq=False)
+class MapCube:
+    """Brightness in 1 / (cm2 s MeV sr) against direction and energy. See `read_map_cube`.
+
+    It is bilinear on the sky, and a power law between planes and beyond the last two. Beyond the
+    edge of a cut-out it keeps the edge's value: `require_coverage` refuses a field that is there.
+    """
+
+    path: Path
+    energies: Floats  # MeV
+    geometry: ImageGeometry
+    data: Any  # (energy, row, column); mapped from disk unless the file is gzipped
+
+    @property
+    def resolution(self) -> float:
+        """The shorter side of a pixel, in deg."""
+        return float(self.geometry.steps.min())
+
+    def require_coverage(self, directions: Floats, energy: Range) -> None:
+        """Raise unless the cube holds all of `directions`, shape (3, n), and `energy` in MeV."""
+        _require_energies(self.path, self.energies, energy)
+        outside = ~self.geometry.contains(directions)
+        if outside.any():
+            ra, dec = lon_lat(directions[:, outside.argmax()])
+            raise InputError(
+                f"{self.path} does not cover the field: {outside.mean():.1%} of it lies outside, "
+                f"such as RA {ra:.2f}, Dec {dec:.2f}. Use the whole model, or a smaller field."
+            )
+
+    def brightness(self, directions: Floats, energies: ArrayLike) -> Singles:
+        """At ICRS unit vectors (3, n) and energies in MeV: shape (energies, n)."""
+        below, share = _segments(self.energies, np.atleast_1d(np.asarray(energies, dtype=float)))
+        logs = self._planes(directions, below.min(), below.max() + 2)
+        np.log(np.maximum(logs, _FAINTEST, out=logs), out=logs)
+        mixing = np.zeros((len(below), len(logs)), np.float32)
+        rows, first = np.arange(len(below)), below - below.min()
+        mixing[rows, first], mixing[rows, first + 1] = 1 - share, share
+        result: Singles = mixing @ logs
+        return np.exp(result, out=result)
+
+    def integral(self, directions: Floats, energy: Range) -> Floats:
+        """The brightness from low to high MeV in 1 / (cm2 s sr), at ICRS unit vectors (3, n)."""
+        self.require_coverage(directions, energy)
+        inner = self.energies[(self.energies > energy[0]) & (self.energies < energy[1])]
+        knots = np.r_[energy[0], inner, energy[1]]
+
+        def integrate(part: slice) -> Floats:
+            from scipy.special import exprel
+
+            per_log = np.maximum(self.brightness(directions[:, part], knots), _FAINTEST)
+            per_log = per_log * knots[:, None]
+            means = per_log[:-1] * exprel(np.log(per_log[1:] / per_log[:-1]))
+            return np.asarray(np.diff(np.log(knots)) @ means)
+
+        return np.concatenate([integrate(part) for part in pieces(directions.shape[1], 2**18)])
+
+    def _planes(self, directions: Floats, first: int, stop: int) -> Singles:
+        """Some planes at `directions`. Only the box of pixels that holds them is read."""
+        x, y = self.geometry.pixels(directions)
+        rows, columns = self.geometry.shape
+        y = np.clip(np.nan_to_num(y), 0, rows - 1)
+        if period := self.geometry.period:
+            x = x[0] + (x - x[0] + period / 2) % period - period / 2  # no seam in the box
+        else:
+            x = np.clip(np.nan_to_num(x), 0, columns - 1)
+        left, bottom = int(np.floor(x.min())), int(y.min())
+        across, up = np.arange(left, int(x.max()) + 2), np.arange(bottom, int(y.max()) + 2)
+        across = across % period if period else np.minimum(across, columns - 1)
+        box = self.data[first:stop, bottom : up[-1] + 1].take(across, axis=2)
+        box = np.ascontiguousarray(box[:, np.minimum(up, rows - 1) - bottom], dtype=np.float32)
+        if not np.isfinite(box).all():
+            raise InputError(f"{self.path} has blank pixels near the field. Use the whole model.")
+        x, y, values = x - left, y - bottom, np.empty((len(box), len(x)), np.float32)
+        thread_map(
+            lambda at: _bilinear(box, x, y, at.start, at.stop, values), pieces(len(x), _PIECE)
+        )
+        return values
+
+
+@kernel
+def _bilinear(box: Singles, x: Floats, y: Floats, start: int, stop: int, values: Singles) -> None:
+    for plane in range(len(box)):
+        image = box[plane]
+        for point in range(start, stop):
+            column, row = int(x[point]), int(y[point])
+            right, up = x[point] - column, y[point] - row
+            lower = image[row, column] * (1 - right) + image[row, column + 1] * right
+            upper = image[row + 1, column] * (1 - right) + image[row + 1, column + 1] * right
+            values[plane, point] = lower * (1 - up) + upper * up
+
+
+def read_map_cube(path: str | Path) -> MapCube:
+    """Open a map cube such as gll_iem_v07.fits, or a cut-out of one. Pixels are read on demand."""
+    with open_fits(path) as hdus:
+        if hdus[0].header.get("NAXIS") != 3:
+            raise InputError("not a map cube: its first HDU must be an image with three axes.")
+        columns = [
+            (hdu, column)
+            for hdu in hdus
+            if isinstance(hdu, fits.BinTableHDU)
+            for column in hdu.columns
+            if column.name.upper() in _ENERGY_COLUMNS
+        ]
+        if not columns or len(columns[0][0].data) != hdus[0].header["NAXIS3"]:
+            raise InputError("not a map cube: no table ENERGIES gives the energy of each plane.")
+        table, column = columns[0]
+        unit = u.Unit(column.unit or "MeV", parse_strict="silent")
+        energies = _checked_nodes(values_in("MeV", np.ravel(table.data[column.name]) * unit))
+        geometry = ImageGeometry.from_header(hdus[0].header)
+        return MapCube(Path(path), energies, geometry, hdus[0].data)
+
+
+@dataclass(frozen=True, eq=False)
+class SpectrumTable:
+    """A spectrum per MeV: a power law between its rows, and beyond the last two."""
+
+    path: Path
+    energies: Floats  # MeV
+    values: Floats
+
+    def __call__(self, energies: Floats) -> Floats:
+        below, share = _segments(self.energies, energies)
+        logs = np.log(np.maximum(self.values, 1e-100))
+        return np.exp(np.minimum(logs[below] * (1 - share) + logs[below + 1] * share, 100))
+
+    def require_coverage(self, energy: Range) -> None:
+        _require_energies(self.path, self.energies, energy)
+
+    @property
+    def selection(self) -> tuple[str, str | None] | None:
+        """The responses and the event type in an official isotropic file's name."""
+        pattern = r"(P\d(?:R\d|REP)?_[A-Z0-9]+_V\d+)(?:_(FRONT|BACK|PSF\d|EDISP\d))?"
+        found = re.search(pattern, self.path.name.upper())
+        return (found[1], found[2]) if found else None
+
+
+def read_spectrum_table(path: str | Path) -> SpectrumTable:
+    """Read lines of energy in MeV and value, such as iso_P8R3_SOURCE_V3_v1.txt."""
+    with about(path):
+        try:
+            if Path(path).stat().st_size > _MAX_TABLE_BYTES:
+                raise InputError(f"a spectrum table is limited to {_MAX_TABLE_BYTES:,} bytes.")
+            lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
+            rows = [row[:2] for line in lines if (row := line.partition("#")[0].split())]
+            energies, values = np.array(rows, dtype=float).T
+        except OSError as error:
+            raise InputError(f"{error.strerror}. Check the path.") from error
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(
+                "expected UTF-8 lines of energy in MeV and value, separated by spaces, with "
+                f"# before any other text ({error})."
+            ) from error
+        if not (np.isfinite(values).all() and values.min() >= 0 < values.max()):
+            raise InputError("its values must be finite, at least 0, and not all 0.")
+        return SpectrumTable(Path(path), _checked_nodes(energies), values)
