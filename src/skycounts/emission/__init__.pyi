@@ -1,0 +1,1 @@
+from .source_counts import SourceCounts as SourceCounts

@@ -1,0 +1,11 @@
+from .components import Population as Population
+from .components import SplitTemplate as SplitTemplate
+from .components import Template as Template
+from .fractions import FluxFractions as FluxFractions
+from .fractions import flux_fractions as flux_fractions
+from .histogram import FluxPDF as FluxPDF
+from .histogram import HistogramLikelihood as HistogramLikelihood
+from .model import SkyModel as SkyModel
+from .observation import Observation as Observation
+from .pdf import log_flux_pdf as log_flux_pdf
+from .rates import source_rates as source_rates

@@ -8,8 +8,9 @@ import astropy_healpix
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skycounts.core.arrays import Floats, Ints, frozen
+from skycounts.core.arrays import Complexes, Floats, Ints, frozen
 from skycounts.core.errors import InputError, unknown
+from skycounts.sky.sphere import local_axes
 
 Frame = Literal["galactic", "icrs"]
 Ordering = Literal["ring", "nested"]
@@ -65,6 +66,13 @@ class HealpixGrid:
 
     def pixels_at(self, vectors: Floats) -> Ints:
         return np.asarray(astropy_healpix.xyz_to_healpix(*vectors, self.nside, order="ring"))
+
+    def outlines(self, pixels: Ints) -> Complexes:
+        """The corners of each pixel around its centre, as east + i north, shape (pixels, 4)."""
+        square = (0, 0), (1, 0), (1, 1), (0, 1)
+        corners = np.array([self.vectors(pixels, dx, dy) for dx, dy in square])
+        east, north, _ = np.einsum("axp,cxp->apc", local_axes(self.vectors(pixels)), corners)
+        return np.asarray(np.degrees(east) + 1j * np.degrees(north))
 
     def ring_index(self, pixels: Ints, ordering: str) -> Ints:
         """The RING numbers of pixels that are numbered in `ordering`."""

@@ -1,0 +1,121 @@
+"""Source-count distributions dN/dS: a power law with any number of breaks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import exprel
+
+from skycounts.core.arrays import Floats
+from skycounts.core.errors import InputError
+
+SLOPE_LIMITS = (-20.0, 100.0)
+BREAK_LIMITS = (1e-30, 1e30)
+
+
+def check_shape(breaks: Floats, slopes: Floats) -> None:
+    """Raise unless each row of `breaks` and `slopes` is a distribution of finite flux."""
+    if breaks.shape[-1] < 1 or slopes.shape[-1] != breaks.shape[-1] + 1:
+        raise InputError(
+            f"give at least one break, and one slope more than breaks, not {breaks.shape[-1]} "
+            f"and {slopes.shape[-1]}. Without a break the flux diverges."
+        )
+    if not (slopes[..., 0] > 2).all():
+        raise InputError(
+            f"the first slope reaches {slopes[..., 0].min():g}, so the flux of bright sources "
+            "diverges. It must be above 2; slopes run from bright to faint."
+        )
+    if not (slopes[..., -1] < 2).all():
+        raise InputError(
+            f"the last slope reaches {slopes[..., -1].max():g}, so the flux of faint sources "
+            "diverges. It must be below 2; slopes run from bright to faint."
+        )
+    for name, values, (low, high) in ("slopes", slopes, SLOPE_LIMITS), ("breaks", breaks, BREAK_LIMITS):
+        if not ((values >= low) & (values <= high)).all():
+            raise InputError(f"{name} must lie between {low:g} and {high:g}.")
+    if (breaks[..., 1:] > breaks[..., :-1]).any():
+        raise InputError(
+            "the breaks are, or can be, out of order. List them from high to low, with priors "
+            "that do not overlap, or use relative breaks."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class SourceCounts:
+    """dN/dS, continuous and proportional to S^-slope between breaks. S is in expected counts.
+
+    Build one with `SourceCounts.of`. Leading axes of the arrays hold many distributions at once.
+    """
+
+    amplitude: Floats  # dN/dS at the highest break
+    breaks: Floats  # (..., n), from high to low
+    slopes: Floats  # (..., n + 1), from bright to faint
+
+    @classmethod
+    def of(cls, amplitude: ArrayLike, breaks: ArrayLike, slopes: ArrayLike) -> Self:
+        """Checked source counts. With one break: the paper's A, [S_b], [n_1, n_2]."""
+        height = np.array(amplitude, dtype=float)
+        edges, indices = (np.array(part, dtype=float, ndmin=1) for part in (breaks, slopes))
+        check_shape(edges, indices)
+        if not (np.isfinite(height) & (height >= 0)).all():
+            raise InputError(f"the amplitude must be finite and at least 0, not {amplitude}.")
+        return cls(height, edges, indices)
+
+    def scaled(self, number: Floats | float) -> Self:
+        """The same shape with `number` times as many sources."""
+        return type(self)(self.amplitude * number, self.breaks, self.slopes)
+
+    @cached_property
+    def log_heights(self) -> Floats:
+        """ln(S dN/dS) at each break, for an amplitude of 1."""
+        steps = np.log(self.breaks)
+        steps[..., 1:] = np.diff(steps) * (1 - self.slopes[..., 1:-1])
+        return np.cumsum(steps, axis=-1)
+
+    @cached_property
+    def _segments(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """ln S at both ends of each segment, and at one of its breaks with the height there."""
+        edges, endless = np.log(self.breaks), np.full((*self.breaks.shape[:-1], 1), np.inf)
+        anchor = np.r_[np.arange(edges.shape[-1]), -1]
+        low, high = np.concatenate([edges, -endless], -1), np.concatenate([endless, edges], -1)
+        return low, high, edges[..., anchor], self.log_heights[..., anchor]
+
+    def density(self, counts: ArrayLike) -> Floats:
+        """dN/dS at each of the 1-D `counts`, along a new last axis."""
+        log_counts = np.log(np.atleast_1d(counts))
+        low, high, anchor, height = (part[..., None] for part in self._segments)
+        lines = height + (1 - self.slopes[..., None]) * (log_counts - anchor) - log_counts
+        chosen = np.where((low <= log_counts) & (log_counts < high), lines, -np.inf).max(axis=-2)
+        return np.asarray(self.amplitude[..., None] * np.exp(chosen))
+
+    def _segment_moments(self, order: int, above: float) -> tuple[Floats, Floats, Floats, Floats]:
+        """Each segment's integral of S^order dN/dS; its ends in ln S, and its power there."""
+        low, high, anchor, height = self._segments
+        floor = np.log(above) if above > 0 else -np.inf
+        low, high, power = np.maximum(low, floor), np.maximum(high, floor), order + 1 - self.slopes
+        peak, width = np.where(power > 0, high, low), high - low
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            reach = np.where(np.isinf(width), 1 / np.abs(power), width * exprel(-np.abs(power) * width))
+            at_peak = np.exp(height + order * anchor + power * (peak - anchor))
+            moments = np.where(width > 0, at_peak * reach, 0)
+        return self.amplitude[..., None] * moments, low, high, power
+
+    def total_counts(self, above: float = 0.0) -> Floats:
+        """The expected photons of all sources brighter than `above`."""
+        return np.asarray(self._segment_moments(1, above)[0].sum(axis=-1))
+
+    def number(self, above: float) -> Floats:
+        """The expected number of sources brighter than `above`, which must be positive."""
+        return np.asarray(self._segment_moments(0, above)[0].sum(axis=-1))
+
+    def draw(self, size: int, above: float, rng: np.random.Generator) -> Floats:
+        """S of `size` random sources brighter than `above`, from a single distribution."""
+        numbers, low, high, power = self._segment_moments(0, above)
+        which = rng.choice(len(numbers), size, p=numbers / numbers.sum()) if size else np.zeros(0, int)
+        low, high, power = low[which], high[which], power[which]
+        # The distance in ln S from the segment's denser end is a truncated exponential.
+        rate, share = np.maximum(np.abs(power), 1e-12), rng.random(size)
+        distance = -np.log1p(share * np.expm1(-rate * (high - low))) / rate
+        return np.asarray(np.exp(np.where(power > 0, high - distance, low + distance)))

@@ -1,0 +1,175 @@
+"""The pixels of a region: their counts, exposure and PSF."""
+
+import copy
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from astropy import units as u
+from numpy.typing import ArrayLike
+
+from skycounts.core.arrays import Bools, Floats, Ints, frozen
+from skycounts.core.errors import InputError, about
+from skycounts.core.units import QuantityLike, degrees, values_in
+from skycounts.fluxpdf.fractions import FluxFractions, flux_fractions
+from skycounts.sky.flat import FlatGrid
+from skycounts.sky.healpix import HealpixGrid, HealpixMap
+from skycounts.sky.psf import RadialPSF
+from skycounts.sky.regions import Region
+
+Map = HealpixMap | ArrayLike
+"""A `HealpixMap`, an array of the counts' shape, or one number for all pixels."""
+
+
+class Observation:
+    """Counts in the pixels of a region, with all that is needed to model them.
+
+    Parameters
+    ----------
+    counts
+        A `HealpixMap`, or an array of any shape. To simulate without data, give a grid instead.
+    psf
+        A `RadialPSF`, ready-made `FluxFractions`, or None if each source lies within one pixel.
+    exposure
+        In cm2 s. Default: the same everywhere.
+    region
+        A `Region`, or an array that is true for the pixels to use. Default: all pixels.
+    pixel_size
+        For a 2-D array of counts with a `RadialPSF`: the side of its square pixels.
+
+    The arrays that you pass are never changed.
+    """
+
+    def __init__(
+        self,
+        counts: Map | HealpixGrid | FlatGrid,
+        *,
+        psf: RadialPSF | FluxFractions | None,
+        exposure: Map | None = None,
+        region: Region | ArrayLike | None = None,
+        pixel_size: QuantityLike = None,
+    ) -> None:
+        self.grid, self.shape = _grid_of(counts, pixel_size)
+        self.psf = psf
+        if isinstance(psf, RadialPSF) and self.grid is None:
+            raise InputError("a PSF needs a HealpixMap of counts, or a 2-D array and pixel_size.")
+        self.pixels: Ints = frozen(np.flatnonzero(self._mask(region)))
+        if not len(self.pixels):
+            raise InputError("the region holds no pixel. Widen it, or mask less.")
+        self._counts = None
+        if not isinstance(counts, HealpixGrid | FlatGrid):
+            with about("counts"):
+                self._counts = _whole_numbers(self.take(counts))
+        if isinstance(exposure, u.Quantity):
+            exposure = values_in("cm2 s", exposure)
+        self.exposure_map = exposure
+        with about("exposure"):
+            values = self.take(1.0 if exposure is None else exposure)
+            self._require(values > 0, "zero")
+        self._mean_exposure = float(values.mean())
+        self.relative_exposure: Floats = frozen(values / self._mean_exposure)
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    @property
+    def has_counts(self) -> bool:
+        return self._counts is not None
+
+    @property
+    def counts(self) -> Ints:
+        """In the region's pixels."""
+        if self._counts is None:
+            raise InputError("this needs a map of counts, and none was given.")
+        return self._counts
+
+    @property
+    def mean_exposure(self) -> float:
+        """Over the region, in cm2 s."""
+        if self.exposure_map is None:
+            raise InputError("flux units need an exposure. Give one, or work in counts.")
+        return self._mean_exposure
+
+    @cached_property
+    def fractions(self) -> FluxFractions:
+        """rho(f), for the shapes of the region's own pixels."""
+        if isinstance(self.psf, RadialPSF) and self.grid is not None:
+            return flux_fractions(self.psf, self.grid, self.pixels)
+        return self.psf if isinstance(self.psf, FluxFractions) else FluxFractions.without_psf()
+
+    def with_counts(self, counts: ArrayLike) -> Self:
+        """The same region with other counts, one for each of its pixels."""
+        values = np.array(counts, dtype=float)
+        if values.shape != self.pixels.shape:
+            raise InputError(f"the region has {len(self)} pixels, not {values.shape}.")
+        self.fractions  # noqa: B018  (computed once, for all copies)
+        other = copy.copy(self)
+        other._counts = _whole_numbers(values)
+        return other
+
+    def values_at(self, source: Map, pixels: Ints) -> Floats:
+        """A map's values at any pixels, unchecked."""
+        if isinstance(source, HealpixMap):
+            if source.grid != self.grid:
+                raise InputError(
+                    f"the map has {source.grid}, but the counts have {self.grid or self.shape}. "
+                    "Use maps of one size and frame."
+                )
+            return source.values[pixels]
+        values: Floats = np.ma.filled(np.ma.asarray(source, dtype=float), np.nan)
+        if values.ndim == 0:
+            return np.full(len(pixels), values)
+        if values.shape != self.shape:
+            raise InputError(
+                f"the map has shape {values.shape}, but the counts have {self.shape}. "
+                "Use maps of one size."
+            )
+        return values.ravel()[pixels]
+
+    def take(self, source: Map) -> Floats:
+        """A map's values in the region, which must be finite and not negative."""
+        values = self.values_at(source, self.pixels)
+        self._require(np.isfinite(values), "NaN, infinite or without data")
+        self._require(values >= 0, "negative")
+        return values
+
+    def _require(self, good: Bools, fault: str) -> None:
+        if not good.all():
+            raise InputError(
+                f"{np.sum(~good)} of the region's {len(self)} pixels are {fault}, the first being "
+                f"pixel {self.pixels[np.argmin(good)]}. Mend the map, or leave those pixels out."
+            )
+
+    def _mask(self, region: Region | ArrayLike | None) -> Bools:
+        if region is None:
+            return np.ones(self.shape, dtype=bool)
+        if isinstance(region, Region):
+            if not isinstance(self.grid, HealpixGrid):
+                raise InputError("a Region needs a HealpixMap of counts. Give a boolean array.")
+            return region.mask(self.grid)
+        mask = np.asarray(region)
+        if mask.dtype != bool or mask.shape != self.shape:
+            raise InputError(f"the region must be booleans of shape {self.shape}, true to keep.")
+        return mask
+
+
+def _grid_of(
+    counts: Any, pixel_size: QuantityLike
+) -> tuple[HealpixGrid | FlatGrid | None, tuple[int, ...]]:
+    grid = counts.grid if isinstance(counts, HealpixMap) else counts
+    if isinstance(grid, HealpixGrid):
+        return grid, (grid.size,)
+    if isinstance(grid, FlatGrid):
+        return grid, grid.shape
+    shape: Any = np.shape(counts)
+    return None if pixel_size is None else FlatGrid(shape, degrees(pixel_size)), shape
+
+
+def _whole_numbers(counts: Floats) -> Ints:
+    wrong = ~((counts == np.floor(counts)) & (counts >= 0) & (counts < 2**53))
+    if wrong.any():
+        raise InputError(
+            f"{wrong.sum()} pixels of the region are not whole numbers of photons, such as "
+            f"{counts[wrong][0]:g}. Use a map of counts, not of flux or of a model."
+        )
+    return frozen(counts.astype(np.int64))

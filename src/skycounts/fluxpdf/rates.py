@@ -1,0 +1,181 @@
+"""x_m: the mean number of sources that put exactly m photons into a pixel.
+
+A power law between two breaks gives a difference of incomplete gamma functions. In the scaled
+form of `gamma`, that is one term for each end, and a complete gamma function if the segment
+holds the peak of the Poisson factor. Terms are summed in units of the largest one for the
+highest flux fraction, so x_m keeps its precision however small it is.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from skycounts.core.arrays import Floats
+from skycounts.core.kernels import kernel
+from skycounts.emission.source_counts import SourceCounts
+from skycounts.fluxpdf.fractions import FluxFractions
+from skycounts.fluxpdf.gamma import (
+    SERIES_LIMIT,
+    exponential_series,
+    fill_scaled_gamma,
+    peak_order,
+    scaled_gamma,
+)
+
+_TINY = 1e-270  # a running product below this is restarted from its logarithm
+
+
+class Rates(NamedTuple):
+    """The generating function exp(sum of x_m (t^m - 1)), along the last axis."""
+
+    log_x: Floats  # ln x_m for m = 0 to the highest count; -inf at m = 0
+    total: Floats  # the sum of x_m over all m >= 1
+
+    def plus(self, other: "Rates") -> "Rates":
+        """The product of the two generating functions."""
+        return Rates(np.logaddexp(self.log_x, other.log_x), self.total + other.total)
+
+
+def source_rates(
+    sources: SourceCounts, fractions: FluxFractions, max_count: int, exposure: float = 1.0
+) -> Rates:
+    """x_m of a pixel that holds `sources`, whose counts are multiplied by `exposure`."""
+    shape, n_breaks = sources.breaks.shape[:-1], sources.breaks.shape[-1]
+    log_x, total = np.empty((*shape, max_count + 1)), np.empty(shape)
+    _fill_rates(
+        (sources.breaks * exposure).reshape(-1, n_breaks),
+        np.ascontiguousarray(sources.slopes).reshape(-1, n_breaks + 1),
+        np.ascontiguousarray(sources.log_heights).reshape(-1, n_breaks),
+        fractions.f,
+        fractions.weight,
+        log_x.reshape(-1, max_count + 1),
+        total.reshape(-1),
+    )
+    with np.errstate(divide="ignore"):
+        return Rates(log_x + np.log(sources.amplitude)[..., None], total * sources.amplitude)
+
+
+@kernel
+def _fill_rates(
+    breaks: Floats,
+    slopes: Floats,
+    heights: Floats,
+    f: Floats,
+    weight: Floats,
+    log_x: Floats,
+    total: Floats,
+) -> None:
+    size = log_x.shape[1]
+    log_factorial, ratio = np.empty(size), np.zeros(size)
+    sums, gammas, memo = np.empty(size), np.empty(size), np.empty(2)
+    for m in range(size):
+        log_factorial[m] = math.lgamma(m + 1)
+    for row in range(len(breaks)):
+        unit = log_x[row]  # ln of the unit of each sum, until the sums are added to it
+        _choose_units(unit, breaks[row], slopes[row], heights[row], f[-1], log_factorial)
+        for m in range(1, size - 1):
+            ratio[m] = math.exp(unit[m] - unit[m + 1]) / (m + 1)
+        sums[:] = 0
+        total[row] = 0
+        steepest = 2.0
+        for slope in slopes[row]:
+            steepest = max(steepest, slope)
+        for segment in range(slopes.shape[1]):
+            slope = slopes[row, segment]
+            low, high, anchor = _ends(breaks[row], segment)
+            memo[0] = math.nan
+            at_limit = scaled_gamma(1 - slope, SERIES_LIMIT)
+            for node in range(len(f)):
+                log_weight = math.log(weight[node])
+                # ln of S dN/dS, continued to where the pixel gets 1 count
+                height = heights[row, anchor] + log_weight
+                height += (slope - 1) * math.log(f[node] * breaks[row, anchor])
+                start, stop = f[node] * low, f[node] * high
+                total[row] += _any_photon(height, slope, start, stop, at_limit)
+                first, last = _holding_peak(slope, start, stop, size)
+                term = 0.0
+                for m in range(first, last):
+                    if term < _TINY:
+                        term = math.exp(
+                            height + math.lgamma(m + 1 - slope) - log_factorial[m] - unit[m]
+                        )
+                    sums[m] += term
+                    term *= (m + 1 - slope) * ratio[m]
+                for end, sign in ((start, 1.0), (stop, -1.0)):
+                    if end == 0 or end == math.inf:
+                        continue
+                    # Past this m the end's term is below 1e-17 of the rest.
+                    far = int(min(steepest + end + 9 * math.sqrt(end) + 12, 1e15))
+                    top = min(far, size - 1)
+                    fill_scaled_gamma(gammas, 1 - slope, end, top, far, memo)
+                    log_end, term = math.log(end), 0.0
+                    for m in range(1, top + 1):
+                        if term < _TINY:
+                            term = math.exp(
+                                height + (m + 1 - slope) * log_end - end - log_factorial[m] - unit[m]
+                            )
+                        sums[m] += sign * term * gammas[m]
+                        term *= end * ratio[m]
+        unit[0] = -math.inf
+        for m in range(1, size):
+            unit[m] += math.log(sums[m])
+
+
+@kernel
+def _ends(breaks: Floats, segment: int) -> tuple[float, float, int]:
+    """The faint and the bright end of a segment, and the number of a break on it."""
+    low = breaks[segment] if segment < len(breaks) else 0.0
+    high = breaks[segment - 1] if segment > 0 else math.inf
+    return low, high, min(segment, len(breaks) - 1)
+
+
+@kernel
+def _holding_peak(slope: float, start: float, stop: float, size: int) -> tuple[int, int]:
+    """The range of m for which `start` is before the peak, and `stop` is past it."""
+    first = math.ceil(min(peak_order(start) - (1 - slope), size)) if start > 0 else 1
+    return max(first, 1), math.ceil(min(peak_order(stop) - (1 - slope), size))
+
+
+@kernel
+def _choose_units(
+    unit: Floats, breaks: Floats, slopes: Floats, heights: Floats, f: float, log_factorial: Floats
+) -> None:
+    """Set unit[m] to the log of the largest term of x_m for the flux fraction `f`."""
+    unit[:] = -math.inf
+    for segment in range(len(slopes)):
+        low, high, anchor = _ends(breaks, segment)
+        slope, end = slopes[segment], f * breaks[anchor]
+        log_end = math.log(end)
+        for m in range(1, len(unit)):
+            unit[m] = max(unit[m], heights[anchor] + m * log_end - end - log_factorial[m])
+        first, last = _holding_peak(slope, f * low, f * high, len(unit))
+        for m in range(first, last):
+            whole = math.log(m) * -slope if m > 10 * abs(slope) else (
+                math.lgamma(m + 1 - slope) - log_factorial[m]
+            )
+            unit[m] = max(unit[m], heights[anchor] + (slope - 1) * log_end + whole)
+
+
+@kernel
+def _any_photon(height: float, slope: float, start: float, stop: float, at_limit: float) -> float:
+    """The sources of one segment that give at least one photon: dN/ds (1 - e^-s), integrated."""
+    order, total = 1 - slope, 0.0
+    at_start = math.exp(height + order * math.log(start)) if start > 0 else 0.0
+    at_stop = math.exp(height + order * math.log(stop))
+    if start < SERIES_LIMIT:
+        if stop <= SERIES_LIMIT:
+            return -exponential_series(order, start, at_start, stop, at_stop, 1)
+        at_middle = math.exp(height + order * math.log(SERIES_LIMIT))
+        total = -exponential_series(order, start, at_start, SERIES_LIMIT, at_middle, 1)
+        start, at_start = SERIES_LIMIT, at_middle
+    width = math.log(stop / start)
+    reach = -math.expm1(-abs(order) * width) / abs(order) if order else width
+    total += max(at_start, at_stop) * reach
+    gamma = at_limit if start == SERIES_LIMIT else scaled_gamma(order, start)
+    total -= at_start * math.exp(-start) * gamma
+    if stop < math.inf:
+        total += at_stop * math.exp(-stop) * scaled_gamma(order, stop)
+    if peak_order(start) <= order < peak_order(stop):
+        total -= math.exp(height + math.lgamma(order))
+    return total

@@ -1,0 +1,59 @@
+"""A posterior, as weighted points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import unknown
+
+_SUMMARY = {"low_95": 0.025, "low_68": 0.16, "median": 0.5, "high_68": 0.84, "high_95": 0.975}
+
+
+def effective_size(weights: Floats) -> float:
+    """Kish's number of equally weighted points that would be as precise."""
+    squares = np.sum(weights**2)
+    return float(weights.sum() ** 2 / squares) if squares > 0 else 0.0
+
+
+def resample(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
+    """`size` indices, each as often as its weight asks: systematic resampling."""
+    cumulative = np.cumsum(weights)
+    return np.searchsorted(cumulative, (np.arange(size) + rng.random()) / size * cumulative[-1])
+
+
+def summarize(values: Floats, weights: Floats | None = None) -> dict[str, float]:
+    """The median, and the ends of the central 68% and 95% intervals."""
+    shares = list(_SUMMARY.values())
+    found = np.quantile(values, shares, weights=weights, method="inverted_cdf")
+    return dict(zip(_SUMMARY, found.tolist(), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    names: tuple[str, ...]
+    points: Floats  # shape (n, parameters)
+    weights: Floats
+    log_likelihood: Floats
+
+    def __getitem__(self, name: str) -> Floats:
+        if name not in self.names:
+            raise unknown("free parameter", name, self.names)
+        return self.points[:, self.names.index(name)]
+
+    @property
+    def effective_size(self) -> float:
+        return effective_size(self.weights)
+
+    def quantile(self, name: str, share: ArrayLike) -> Floats:
+        shares = np.asarray(share, dtype=float)
+        return np.asarray(np.quantile(self[name], shares, weights=self.weights, method="inverted_cdf"))
+
+    def summary(self) -> dict[str, dict[str, float]]:
+        return {name: summarize(self[name], self.weights) for name in self.names}
+
+    def draws(self, size: int, seed: int = 0) -> Floats:
+        """Equally weighted points in random order. They repeat if `size` is large."""
+        rng = np.random.default_rng(seed)
+        return self.points[rng.permutation(resample(self.weights, size, rng))]
