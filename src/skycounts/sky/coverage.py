@@ -1,12 +1,14 @@
 """Which sky, energies and times a set of photon files covers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from skycounts.core.errors import InputError
 from skycounts.sky.cuts import Cuts, Range
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.sphere import Cone
+
+ALL_SKY = Cone(0.0, 0.0, 180.0)
 
 _ENERGY_ROUNDING = 1e-6
 # Queries for one period differ a little in their good times; this share changes no result.
@@ -20,6 +22,7 @@ class Coverage:
     name: str
     cuts: Cuts
     times: Intervals
+    simulated: bool = False
 
 
 def require_coverage(
@@ -29,11 +32,7 @@ def require_coverage(
 
     Files may share the job by time or by energy. Those that miss the field play no part.
     """
-    used = [file for file in files if file.cuts.cone is None or file.cuts.cone.touches(field)]
-    if not used:
-        raise _field_too_wide(files, field)
-    used = _within_energy(used, energy)
-    _require_same_selection(used, max_zenith)
+    used = _in_use(files, field, energy, max_zenith)
     needed = Intervals.union([file.times for file in used])
     whole = [file for file in used if file.cuts.cone is None or file.cuts.cone.covers(field)]
     if not _spans(whole, needed):
@@ -43,6 +42,47 @@ def require_coverage(
         holding = [f for f in whole if f.cuts.energy[0] <= low and high <= f.cuts.energy[1]]
         if high > low * (1 + _ENERGY_ROUNDING) and not _spans(holding, needed):
             raise _energy_too_wide(used, energy)
+
+
+def combined(files: tuple[Coverage, ...], wanted: Cuts, *, whole: bool = True) -> Coverage:
+    """What `files` hold together, after the cuts `wanted`.
+
+    Where `wanted` has no cone or energy range, those of the files stand. With `whole`, raise
+    unless that sky and those energies were recorded at all times.
+    """
+    cones = [file.cuts.cone or ALL_SKY for file in files]
+    field = wanted.cone or max(cones, key=lambda cone: cone.radius)
+    zenith = None if wanted.zenith == Cuts.zenith else wanted.zenith[1]
+    used = _in_use(files, field if wanted.cone else ALL_SKY, wanted.energy, zenith)
+    if whole and not wanted.cone and not all(field.covers(cone) for cone in cones):
+        raise InputError(
+            "the photon files hold different parts of the sky. Choose one with center and radius."
+        )
+    energy = wanted.energy
+    if energy == Cuts.energy:
+        energy = min(f.cuts.energy[0] for f in used), max(f.cuts.energy[1] for f in used)
+    if whole:
+        require_coverage(files, field, energy, zenith)
+    cuts = replace(
+        used[0].cuts,
+        cone=None if field.radius >= 180 else field,
+        energy=energy,
+        zenith=(used[0].cuts.zenith[0], zenith or used[0].cuts.zenith[1]),
+        time=Cuts.time,
+    )
+    times = used[0].times if len(used) == 1 else Intervals.union([file.times for file in used])
+    return Coverage(used[0].name, cuts, times, any(file.simulated for file in used))
+
+
+def _in_use(
+    files: tuple[Coverage, ...], field: Cone, energy: Range, max_zenith: float | None
+) -> list[Coverage]:
+    used = [file for file in files if file.cuts.cone is None or file.cuts.cone.touches(field)]
+    if not used:
+        raise _field_too_wide(files, field)
+    used = _within_energy(used, energy)
+    _require_same_selection(used, max_zenith)
+    return used
 
 
 def _spans(files: list[Coverage], needed: Intervals) -> bool:
@@ -60,13 +100,18 @@ def _within_energy(files: list[Coverage], energy: Range) -> list[Coverage]:
 def _require_same_selection(files: list[Coverage], max_zenith: float | None) -> None:
     first = files[0]
     for file in files:
-        for name in ("event_class", "event_type"):
+        for name in ("event_class", "event_type", "version", "others"):
             if getattr(file.cuts, name) != getattr(first.cuts, name):
                 raise InputError(
                     f"{first.name} and {file.name} differ in {name} "
                     f"({getattr(first.cuts, name)} and {getattr(file.cuts, name)}). "
                     "Use files with one selection."
                 )
+        if file.cuts.zenith[0] != first.cuts.zenith[0]:
+            raise InputError(
+                f"{first.name} and {file.name} differ in their least zenith angle. "
+                "Use files with one selection."
+            )
     tightest = min(files, key=lambda file: file.cuts.zenith[1])
     wanted = max(file.cuts.zenith[1] for file in files) if max_zenith is None else max_zenith
     if wanted > tightest.cuts.zenith[1]:

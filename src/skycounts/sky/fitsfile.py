@@ -1,5 +1,6 @@
 """Open FITS files so that a damaged one is an error, never partial data."""
 
+import tempfile
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -10,9 +11,9 @@ from typing import Any
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
-from skycounts.core.errors import InputError, about
+from skycounts.core.errors import InputError, OutputError, about
 
-_BLOCK = 2880
+BLOCK = 2880
 
 
 @contextmanager
@@ -33,13 +34,24 @@ def _whole_hdus(file: Any) -> fits.HDUList:
             last = hdus[-1].fileinfo()
             last["file"].seek(0, 2)
             size = last["file"].tell()
-        if size < last["datLoc"] + hdus[-1].size or (size > last["datLoc"] and size % _BLOCK):
+        if size < last["datLoc"] + hdus[-1].size or (size > last["datLoc"] and size % BLOCK):
             raise EOFError("its size does not match its headers")
     except (OSError, EOFError, ValueError, KeyError, zlib.error) as error:
         raise InputError(
             f"truncated, damaged or not a FITS file ({error}). Download or write it again."
         ) from error
     return hdus
+
+
+@contextmanager
+def new_file(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
+    """A scratch path, whose file becomes `path` if the block ends well."""
+    target = Path(path)
+    if target.exists() and not overwrite:
+        raise OutputError(f"{target} exists. Choose another name, or pass overwrite=True.")
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".skycounts-") as folder:
+        yield Path(folder, "new")
+        Path(folder, "new").replace(target)
 
 
 def extension(hdus: fits.HDUList, name: str, *columns: str) -> fits.BinTableHDU:
@@ -49,7 +61,7 @@ def extension(hdus: fits.HDUList, name: str, *columns: str) -> fits.BinTableHDU:
         raise InputError(
             f"no table {name}, only {found}. It is another kind of file, or is truncated."
         )
-    present = {column.upper() for column in hdus[name].columns.names}
+    present = {str(column).upper() for column in hdus[name].header["TTYPE*"].values()}
     if missing := [column for column in columns if column.upper() not in present]:
         raise InputError(f"the table {name} lacks the columns {', '.join(missing)}.")
     return hdus[name]

@@ -1,6 +1,7 @@
 """Sets of time intervals, such as good time intervals (GTIs)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -40,6 +41,22 @@ class Intervals:
     def __and__(self, other: "Intervals") -> "Intervals":
         return ~Intervals.union([~self, ~other])
 
+    def clipped(self, low: float, high: float) -> "Intervals":
+        return Intervals.merged(np.maximum(self.start, low), np.minimum(self.stop, high))
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def __str__(self) -> str:
+        if not len(self):
+            return "no time"
+        return f"{self.duration:,.0f} s between MET {self.span[0]:.0f} and {self.span[1]:.0f}"
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The first start and the last stop; zeros if there are none."""
+        return (float(self.start[0]), float(self.stop[-1])) if len(self) else (0.0, 0.0)
+
     @property
     def duration(self) -> float:
         return float(np.sum(self.stop - self.start))
@@ -47,3 +64,14 @@ class Intervals:
     def contains(self, times: Floats) -> Bools:
         """Whether each time is inside an interval, end points included."""
         return np.searchsorted(self.start, times, "right") > np.searchsorted(self.stop, times)
+
+    def time_within(self, start: Floats, stop: Floats) -> Floats:
+        """How much of each span from `start` to `stop` is inside these finite intervals."""
+        if not len(self):
+            return np.zeros(len(start))
+        return np.asarray(np.interp(stop, *self._elapsed) - np.interp(start, *self._elapsed))
+
+    @cached_property
+    def _elapsed(self) -> tuple[Floats, Floats]:
+        total = np.cumsum(self.stop - self.start)
+        return np.ravel([self.start, self.stop], "F"), np.ravel([np.r_[0, total[:-1]], total], "F")

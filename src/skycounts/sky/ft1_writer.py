@@ -1,0 +1,185 @@
+"""Write FT1 files and photon stores, in memory that does not grow with the number of photons."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from skycounts.core.arrays import Ints
+from skycounts.sky.coverage import Coverage, combined
+from skycounts.sky.cuts import Cuts
+from skycounts.sky.fitsfile import BLOCK, new_file
+from skycounts.sky.ft1 import PhotonFiles, each_once
+from skycounts.sky.gti import gti_table, mission_keywords
+from skycounts.sky.intervals import Intervals
+from skycounts.sky.photons import Photons
+from skycounts.sky.sky_index import N_CELLS, SkyIndex, cells_of
+from skycounts.sky.tables import Column, Rows, join, row_type, take
+
+_COLUMNS: list[Column] = [
+    ("ENERGY", "E", "MeV"),
+    *((name, "E", "deg") for name in ("RA", "DEC", "L", "B", "ZENITH_ANGLE")),
+    ("TIME", "D", "s"),
+    ("EVENT_CLASS", "32X", None),
+    ("EVENT_TYPE", "32X", None),
+]
+_STORED = [*(name for name, _, _ in _COLUMNS), "THETA", "PHI"]
+_BYTES_AT_ONCE = 2**25
+_TIME_SLICES = 2**13
+_CELLS_PER_BUCKET = 8
+
+
+class _OutOfOrder(Exception):
+    pass
+
+
+def write_photons(
+    path: str | Path, photons: Photons, *, simulated: bool = False, overwrite: bool = False
+) -> None:
+    """Write a list as an FT1 file, in order of time, with its cuts and good times."""
+    rows = np.empty(len(photons), row_type(_COLUMNS))
+    rows["RA"], rows["DEC"] = photons.lon_lat("icrs")
+    rows["L"], rows["B"] = photons.lon_lat("galactic")
+    rows["ENERGY"], rows["TIME"], rows["ZENITH_ANGLE"] = (
+        photons.energy,
+        photons.time,
+        photons.zenith,
+    )
+    rows["EVENT_CLASS"], rows["EVENT_TYPE"] = photons.event_class, photons.event_type
+    held = photons.held()
+    held = Coverage(held.name, held.cuts, held.times, simulated or held.simulated)
+    with new_file(path, overwrite) as scratch:
+        _write(scratch, _COLUMNS, held, [take(rows, np.argsort(photons.time, kind="stable"))])
+
+
+def write_selection(
+    path: str | Path,
+    files: PhotonFiles,
+    wanted: Cuts,
+    good_times: Intervals | None = None,
+    *,
+    overwrite: bool = False,
+) -> int:
+    """Copy the photons that pass, with all their columns, in order of time. Returns how many."""
+    held, columns = combined(files.coverage(wanted, good_times), wanted), files.columns()
+
+    def time_slice(rows: Rows) -> Ints:
+        slices = np.interp(rows["TIME"], held.times.span, (0, _TIME_SLICES - 1))
+        return np.asarray(slices, dtype=np.int16)
+
+    with new_file(path, overwrite) as scratch:
+        try:
+            return _write(
+                scratch, columns, held, _rising(files.blocks(wanted, good_times, columns))
+            )
+        except _OutOfOrder:
+            blocks = files.blocks(wanted, good_times, columns)
+            groups = _grouped(blocks, time_slice, _TIME_SLICES, scratch.parent)
+            return _write(scratch, columns, held, map(each_once, groups))
+
+
+def write_store(
+    path: str | Path,
+    files: PhotonFiles,
+    wanted: Cuts,
+    good_times: Intervals | None = None,
+    *,
+    overwrite: bool = False,
+) -> int:
+    """Write the photons that pass as a store: an FT1 file sorted by position, with an index."""
+    held, columns = combined(files.coverage(wanted, good_times), wanted), files.columns(_STORED)
+    counts = np.zeros(N_CELLS, dtype=np.int64)
+
+    def by_cell(rows: Rows) -> Rows:
+        rows = each_once(rows)
+        cells = cells_of(rows)
+        counts[:] += np.bincount(cells, minlength=N_CELLS)
+        return take(rows, np.argsort(cells.astype(np.uint16), kind="stable"))
+
+    def bucket(rows: Rows) -> Ints:
+        return (cells_of(rows) // _CELLS_PER_BUCKET).astype(np.int16)
+
+    with new_file(path, overwrite) as scratch:
+        blocks = files.blocks(wanted, good_times, columns)
+        groups = _grouped(blocks, bucket, N_CELLS // _CELLS_PER_BUCKET, scratch.parent)
+        count = _write(scratch, columns, held, map(by_cell, groups))
+        _append(scratch, SkyIndex(counts).table())
+    return count
+
+
+def _rising(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    last = -np.inf
+    for rows in filter(len, blocks):
+        if not (np.diff(rows["TIME"], prepend=last) > 0).all():
+            raise _OutOfOrder
+        last = rows["TIME"][-1]
+        yield rows
+
+
+def _batches(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    batch: list[Rows] = []
+    size = 0
+    for rows in filter(len, blocks):
+        batch.append(rows)
+        size += rows.nbytes
+        if size >= _BYTES_AT_ONCE:
+            yield join(batch, rows.dtype)
+            batch, size = [], 0
+    if batch:
+        yield join(batch, batch[0].dtype)
+
+
+def _grouped(
+    blocks: Iterable[Rows], bucket_of: Callable[[Rows], Ints], n_buckets: int, folder: Path
+) -> Iterator[Rows]:
+    """The rows again, a few whole buckets at a time and in their order: a sort on disk."""
+    with tempfile.TemporaryFile(dir=folder) as spool:
+        runs = []  # for each batch, the byte at which each bucket starts
+        for rows in _batches(blocks):
+            buckets, dtype = bucket_of(rows), rows.dtype
+            first_rows = np.r_[0, np.cumsum(np.bincount(buckets, minlength=n_buckets))]
+            runs.append(spool.tell() + first_rows * dtype.itemsize)
+            spool.write(take(rows, np.argsort(buckets, kind="stable")).view(np.uint8).data)
+        if not runs:
+            return
+        before = sum(run - run[0] for run in runs)[:-1]
+        _, firsts = np.unique(before // _BYTES_AT_ONCE, return_index=True)
+        for low, high in pairwise([*firsts, n_buckets]):
+            group = bytearray()
+            for run in runs:
+                spool.seek(run[low])
+                group += spool.read(run[high] - run[low])
+            yield np.frombuffer(group, dtype)
+
+
+def _write(path: Path, columns: Sequence[Column], held: Coverage, blocks: Iterable[Rows]) -> int:
+    keywords: dict[str, Any] = mission_keywords(held.times) | {"EQUINOX": 2000.0, "RADECSYS": "FK5"}
+    if held.simulated:
+        keywords["SIMULATE"] = True
+    primary = fits.PrimaryHDU().header
+    primary.update(keywords)
+    definitions = [fits.Column(*column) for column in columns]
+    header = fits.BinTableHDU.from_columns(definitions, name="EVENTS").header
+    header.update(keywords, HDUCLASS="OGIP", HDUCLAS1="EVENTS", HDUCLAS2="ALL")
+    header.update(held.cuts.keywords(), PASS_VER=held.cuts.version or "P8R3")
+    responses = [name for name, _, _ in columns if name.startswith("DIFRSP")]
+    header.update(dict.fromkeys(responses, "NONE"), NDIFRSP=len(responses))
+    with path.open("wb") as file:
+        start = file.write(primary.tostring().encode())
+        file.write(header.tostring().encode())
+        size = sum(file.write(rows.view(np.uint8).data) for rows in blocks)
+        file.write(bytes(-size % BLOCK))
+        header["NAXIS2"] = count = size // int(header["NAXIS1"])
+        file.seek(start, os.SEEK_SET)
+        file.write(header.tostring().encode())
+    _append(path, gti_table(held.times))
+    return count
+
+
+def _append(path: Path, table: fits.BinTableHDU) -> None:
+    fits.append(path, table.data, table.header, verify=False)
