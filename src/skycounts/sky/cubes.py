@@ -106,13 +106,9 @@ def _energies(hdus: fits.HDUList) -> Floats:
             table = extension(hdus, name)
             present = [each.upper() for each in table.columns.names]
             planes = [each for each in ("ENERGY", "ENERGY_TRUE", "MEV") if each in present]
-            at_nodes = name != "EBOUNDS" and planes
-            if "E_MIN" in present and "E_MAX" in present:
-                low, high = column(table, "E_MIN", "keV"), column(table, "E_MAX", "keV")
-                if not at_nodes or np.allclose(
-                    np.sqrt(low * high), column(table, planes[0], "MeV")
-                ):
-                    return np.r_[low, high[-1]]
+            binned = name == "EBOUNDS" or "," in table.header.get("AXCOLS1", "")
+            if (binned or not planes) and "E_MIN" in present and "E_MAX" in present:
+                return np.r_[column(table, "E_MIN", "keV"), column(table, "E_MAX", "keV")[-1]]
             if planes:
                 return column(table, planes[0], "MeV")
     raise InputError("it has no table of energies (EBOUNDS or ENERGIES).")

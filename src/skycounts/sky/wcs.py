@@ -101,7 +101,7 @@ class WcsGrid:
     @property
     def pixel_size(self) -> float:
         """The square root of the area of the pixel at the reference point, in deg."""
-        return float(np.sqrt(abs(np.linalg.det(self.wcs.pixel_scale_matrix))))
+        return float(np.sqrt(self.steps.prod()))
 
     def directions_at(self, x: ArrayLike, y: ArrayLike) -> Floats:
         """Shape (3, ...); NaN where the projection has no sky."""
@@ -114,15 +114,34 @@ class WcsGrid:
 
     def _position(self, lon: Floats, lat: Floats) -> tuple[Floats, Floats]:
         x, y = self.wcs.wcs_world2pix(lon, lat, 0)
-        if self.wraps:
-            x = (x + 0.5) % self.shape[1] - 0.5
+        if turn := self._turn:  # of the copies of the sky, take the nearest
+            x = x - turn * np.round((x - (self.shape[1] - 1) / 2) / turn)
         return x, y
 
+    @cached_property
+    def steps(self) -> Floats:
+        """The nominal width and height of a pixel, in deg."""
+        return np.asarray(np.linalg.norm(self.wcs.pixel_scale_matrix, axis=0))
+
     @property
-    def wraps(self) -> bool:
-        """Whether the last column adjoins the first."""
-        width = abs(self._keywords.get("CDELT1", 0)) * self.shape[1]
-        return bool(self._keywords["CTYPE1"][5:] in ("CAR", "CEA") and abs(width - 360) < 1e-6)
+    def _turn(self) -> float | None:
+        """The columns in 360 deg, for a cylindrical projection."""
+        cylinder = self._keywords["CTYPE1"][5:] in ("CAR", "CEA", "MER")
+        return float(360 / self.steps[0]) if cylinder else None
+
+    @property
+    def period(self) -> int | None:
+        """The columns in one turn, if the grid closes around the sky."""
+        turn = self._turn
+        closed = turn and self.shape[1] > turn - 0.01 and abs(turn - round(turn)) < 0.01
+        return round(turn) if turn and closed else None
+
+    def contains(self, directions: Floats) -> Bools:
+        """Whether each direction is on the grid, edges included."""
+        x, y = self.position_of(directions)
+        rows, columns = self.shape
+        across = np.abs(x - (columns - 1) / 2) < columns / 2 + 1e-3
+        return np.asarray(across & (np.abs(y - (rows - 1) / 2) < rows / 2 + 1e-3))
 
     def pixels_of(self, lon: Floats, lat: Floats) -> Ints:
         """The flat index of each position in the grid's own frame, or -1 outside the grid."""

@@ -1,0 +1,5 @@
+"""The instrument: selection, good times, livetime, exposure, PSF and energy dispersion."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

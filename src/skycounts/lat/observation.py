@@ -1,0 +1,225 @@
+"""Photons, good times, livetime and responses that belong together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from skycounts.core.errors import InputError, about
+from skycounts.core.units import QuantityLike
+from skycounts.lat import consistency
+from skycounts.lat.energy_psf import EnergyPSF
+from skycounts.lat.filters import STANDARD_FILTER, Filter
+from skycounts.lat.instrument import Instrument
+from skycounts.lat.livetime import Livetime, nominal_livetime
+from skycounts.lat.responses import Responses, newest_name, parse_name, read_responses
+from skycounts.lat.spacecraft import Spacecraft
+from skycounts.sky.coverage import ALL_SKY, Coverage, combined
+from skycounts.sky.cubes import Cube
+from skycounts.sky.cuts import Cuts
+from skycounts.sky.event_bits import ALL_TYPES, type_cut
+from skycounts.sky.ft1 import PhotonFiles
+from skycounts.sky.intervals import Intervals
+from skycounts.sky.photons import Photons
+from skycounts.sky.sphere import Cone
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """One part of the sky. `notes` must be shown with any result."""
+
+    photons: Photons
+    instrument: Instrument
+    times: Intervals
+    notes: tuple[str, ...]
+
+
+@dataclass(eq=False, kw_only=True)
+class Observation:
+    """The inputs of an analysis, checked against one another. Open once, and take many fields.
+
+    Parameters
+    ----------
+    events, cuts
+        The photon files and what to select; `select_cuts` makes the cuts.
+    spacecraft, condition, roi_cut
+        Give good times, as gtmktime does; and livetime, unless `livetime` is given.
+    good_times
+        A further limit on the times.
+    livetime, nominal_exposure
+        A livetime cube; or the exposure at 10 GeV of an approximate one.
+    caldb, irfs
+        Default: $CALDB, and the newest responses of the photons' class.
+    exposure, psf
+        Stored products, used in place of computed ones.
+    """
+
+    events: PhotonFiles | None = None
+    cuts: Cuts = Cuts(zenith=(0.0, 90.0))  # noqa: RUF009  (immutable)
+    spacecraft: Spacecraft | None = None
+    condition: str = STANDARD_FILTER
+    roi_cut: bool = False
+    good_times: Intervals | None = None
+    livetime: Livetime | None = None
+    nominal_exposure: QuantityLike = None
+    caldb: str | Path | None = None
+    irfs: str | None = None
+    exposure: Cube | None = None
+    psf: EnergyPSF | None = None
+    allow_zenith_mismatch: bool = False
+
+    def __post_init__(self) -> None:
+        if self.nominal_exposure is not None and (self.spacecraft or self.livetime):
+            raise InputError("a nominal exposure stands in for spacecraft and livetime. Give one.")
+        if self.roi_cut and not (self.spacecraft and self.cuts.cone):
+            raise InputError("roi_cut needs spacecraft files, and a center and radius.")
+        if self.exposure and self.exposure.binned:
+            raise InputError("the exposure file holds bins, not maps at single energies. Counts?")
+        self._responses: dict[tuple[str, int], Responses] = {}
+        self._instrument: Instrument | None = None  # the last, for the next field to reuse
+        self._computed: Livetime | None = None
+
+    @cached_property
+    def time_limit(self) -> Intervals | None:
+        """The times that the spacecraft's filter and `good_times` leave."""
+        if self.spacecraft is None:
+            return self.good_times
+        condition = Filter(self.condition)
+        if self.roi_cut and self.cuts.cone:
+            condition = condition.with_roi_cut(self.cuts.cone, self.cuts.zenith[1])
+        needed = self.good_times
+        if self.events is not None:
+            files = self.events.coverage(self.cuts, self.good_times)
+            needed = Intervals.union([file.times for file in files])
+        elif needed is not None:
+            needed = needed.clipped(*self.cuts.time)
+        times = self.spacecraft.good_times(condition, needed).clipped(*self.cuts.time)
+        if not len(times):
+            raise InputError(
+                f"no good time passes the filter '{condition.text}' in the time range. Check both."
+            )
+        return times
+
+    @cached_property
+    def _coverage(self) -> tuple[Coverage, ...]:
+        """Of each file, for any field."""
+        return self.files().coverage(replace(self.cuts, cone=None), self.time_limit)
+
+    def files(self) -> PhotonFiles:
+        if self.events is None:
+            raise InputError("this needs photons. Name their files in data.events.")
+        return self.events
+
+    def _cuts_for(self, cone: Cone | None) -> Cuts:
+        """The cuts for a field, which never reach beyond the selection's own cone."""
+        own = self.cuts.cone
+        if cone is None or cone.radius >= 180 or (own and not own.covers(cone)):
+            return self.cuts
+        return replace(self.cuts, cone=cone)
+
+    def photons(self, cone: Cone | None = None) -> Photons:
+        """The selected photons of a field. Their `require_coverage` says if they fill it."""
+        return self.files().read(self._cuts_for(cone), self.time_limit)
+
+    def held(self, cone: Cone | None = None) -> Coverage:
+        """The cuts and good times of a field's photons, from the headers alone."""
+        if self.events is not None:
+            return combined(
+                self._coverage, replace(self.cuts, cone=cone or self.cuts.cone), whole=False
+            )
+        stored = self.livetime or self.exposure
+        times = self.time_limit or (stored.times if stored else None) or Intervals.merged([], [])
+        event_class = self.cuts.event_class or (parse_name(self.irfs)[1] if self.irfs else None)
+        cuts = replace(
+            self.cuts, event_class=event_class, event_type=type_cut(self.cuts.event_type)
+        )
+        return Coverage("the selection", cuts, times.clipped(*self.cuts.time))
+
+    def prepare(self, cones: Sequence[Cone]) -> None:
+        """Compute the livetime of many fields in one pass over the spacecraft files."""
+        if self.livetime is None and self.spacecraft and cones:
+            self._livetime_of(self.held(cones[0]), cones)
+
+    def _livetime_of(self, held: Coverage, cones: Sequence[Cone]) -> Livetime:
+        from skycounts.lat.livetime_sum import compute_livetime, pixels_touching
+
+        if (last := self._computed) and last.times and last.max_zenith == held.cuts.zenith[1]:
+            same = np.array_equal(last.times.start, held.times.start)
+            same = same and np.array_equal(last.times.stop, held.times.stop)
+            if same and np.isfinite(last.seconds[0, pixels_touching(last.grid, cones), 0]).all():
+                return last
+        assert self.spacecraft is not None
+        self._computed = compute_livetime(
+            self.spacecraft, held.times, max_zenith=held.cuts.zenith[1], fields=cones
+        )
+        return self._computed
+
+    def instrument(self, cone: Cone | None = None) -> Instrument:
+        """For the photons of `cone`. Livetime from spacecraft files is computed for it alone."""
+        return self.checked_instrument(cone)[0]
+
+    def checked_instrument(self, cone: Cone | None = None) -> tuple[Instrument, tuple[str, ...]]:
+        """The instrument, and the notes that must be shown with its results."""
+        held = self.held(cone)
+        consistency.require_describable(held.cuts)
+        notes = self._check_stored(held)
+        livetime, responses = self.livetime, None
+        if livetime or self.spacecraft or self.nominal_exposure is not None:
+            responses = self._responses_for(held.cuts)
+        elif not (self.exposure or self.psf):
+            raise InputError(
+                "exposure needs data.spacecraft or data.livetime. Without either, "
+                "data.nominal_exposure (such as 1e11 cm2 s) gives an approximate one."
+            )
+        last = self._instrument
+        if responses and self.nominal_exposure is not None:
+            again = last and last.responses is responses and last.livetime
+            livetime = again or nominal_livetime(responses, self.nominal_exposure)
+        elif livetime is None and self.spacecraft:
+            livetime = self._livetime_of(held, [cone or self.cuts.cone or ALL_SKY])
+        if not (last and last.responses is responses and last.livetime is livetime):
+            last = self._instrument = Instrument(responses, livetime, self.exposure, self.psf)
+        return last, (*last.notes, *notes)
+
+    def field(self, cone: Cone | None = None) -> Field:
+        instrument, notes = self.checked_instrument(cone)
+        return Field(self.photons(cone), instrument, self.held(cone).times, notes)
+
+    def _check_stored(self, held: Coverage) -> tuple[str, ...]:
+        notes: tuple[str, ...] = ()
+        zenith, allowed = held.cuts.zenith[1], self.allow_zenith_mismatch
+        if self.livetime and not self.livetime.approximate:
+            consistency.require_same_times(held.times, self.livetime.times, "livetime cube")
+            notes += consistency.zenith_notes(
+                zenith, self.livetime.max_zenith, "livetime cube", allowed
+            )
+        if self.exposure:
+            stated = self.exposure.cuts
+            consistency.require_same_times(held.times, self.exposure.times, "exposure file")
+            consistency.require_same_events(held.cuts, stated, "exposure file's responses")
+            if stated.zenith != Cuts.zenith:
+                notes += consistency.zenith_notes(
+                    zenith, stated.zenith[1], "exposure file", allowed
+                )
+            elif zenith < 180:
+                notes += ("The exposure file states no zenith cut, so that was not checked.",)
+        if self.psf:
+            stated = self.psf.cuts
+            typed = stated.event_class is not None
+            consistency.require_same_events(held.cuts, stated, "PSF file's responses", typed)
+            if not typed:
+                notes += ("The PSF file states no event types, so they were not checked.",)
+        return notes
+
+    def _responses_for(self, cuts: Cuts) -> Responses:
+        if not (self.irfs or cuts.event_class):
+            raise InputError("the event class is unknown. Set event_class, such as SOURCE.")
+        name = self.irfs or newest_name(cuts.version, cuts.event_class or 0)
+        consistency.require_same_events(cuts, Cuts(irfs=name), "responses", types_stated=False)
+        key = name, self.cuts.event_type or cuts.event_type or ALL_TYPES
+        if key not in self._responses:
+            with about(f"the responses {name}"):
+                self._responses[key] = read_responses(name, self.caldb, key[1])
+        return self._responses[key]

@@ -1,0 +1,49 @@
+"""From the `data` and `selection` sections to photons and an instrument that belong together."""
+
+from skycounts.core.arrays import Ints
+from skycounts.core.errors import InputError
+from skycounts.lat.energy_psf import read_psf
+from skycounts.lat.filters import STANDARD_FILTER
+from skycounts.lat.livetime import read_livetime
+from skycounts.lat.observation import Observation
+from skycounts.lat.spacecraft import Spacecraft
+from skycounts.lat.weighted import BandMaps, band_maps
+from skycounts.sky.cubes import read_cube
+from skycounts.sky.ft1 import PhotonFiles
+from skycounts.sky.gti import read_good_times
+from skycounts.sky.healpix import HealpixGrid
+from skycounts.workflows.config.lat import FileSelection, InstrumentData, PhotonData, Selection
+
+
+def open_observation(
+    data: PhotonData | InstrumentData, selection: Selection | FileSelection
+) -> Observation:
+    """Open the files. Photons and spacecraft rows are read only when a field is taken."""
+    if selection.filter not in (STANDARD_FILTER, "T") and not data.spacecraft:
+        raise InputError("selection.filter acts on spacecraft files. Name them in data.spacecraft.")
+    return Observation(
+        events=PhotonFiles(data.events) if data.events else None,
+        cuts=selection.cuts(),
+        spacecraft=Spacecraft(data.spacecraft) if data.spacecraft else None,
+        condition=selection.filter,
+        roi_cut=selection.roi_cut,
+        good_times=read_good_times(selection.good_times) if selection.good_times else None,
+        livetime=read_livetime(data.livetime) if data.livetime else None,
+        nominal_exposure=f"{data.nominal_exposure!r} cm2 s" if data.nominal_exposure else None,
+        caldb=data.caldb,
+        irfs=data.irfs,
+        exposure=read_cube(data.exposure, data.exposure_frame) if data.exposure else None,
+        psf=read_psf(data.psf) if data.psf else None,
+        allow_zenith_mismatch=data.allow_zenith_mismatch,
+    )
+
+
+def healpix_inputs(
+    data: PhotonData,
+    selection: Selection,
+    grid: HealpixGrid,
+    pixels: Ints | None = None,
+    index: float = 2.0,
+) -> BandMaps:
+    """Counts, and exposure and PSF weighted with dN/dE ~ E^-`index`: see `lat.band_maps`."""
+    return band_maps(open_observation(data, selection), grid, pixels, index)
