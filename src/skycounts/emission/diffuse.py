@@ -6,26 +6,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy import units as u
-from astropy.io import fits
 from numpy.typing import ArrayLike, NDArray
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, about
 from skycounts.core.kernels import kernel
 from skycounts.core.threads import pieces, thread_map
-from skycounts.core.units import values_in
+from skycounts.sky.cubes import read_cube
 from skycounts.sky.cuts import Range
-from skycounts.sky.fitsfile import open_fits
-from skycounts.sky.images import ImageGeometry
 from skycounts.sky.sphere import lon_lat
+from skycounts.sky.wcs import WcsGrid
 
 Singles = NDArray[np.float32]
 
-_ENERGY_COLUMNS = ("ENERGY", "ENERGY_TRUE", "MEV")
 # One plane's spacing: gll_iem_v07 ends at 814 GeV, and analyses commonly at 1 TeV.
 _EXTRAPOLATION = 1.3
 _FAINTEST = 1e-37  # stands for zero under a logarithm
+_COARSE = 0.3  # deg; the official models have 0.125
 _PIECE = 2**14
 _MAX_TABLE_BYTES = 10_000_000
 
@@ -61,24 +58,38 @@ class MapCube:
 
     path: Path
     energies: Floats  # MeV
-    geometry: ImageGeometry
+    grid: WcsGrid
     data: Any  # (energy, row, column); mapped from disk unless the file is gzipped
 
     @property
     def resolution(self) -> float:
         """The shorter side of a pixel, in deg."""
-        return float(self.geometry.steps.min())
+        return float(self.grid.steps.min())
 
     def require_coverage(self, directions: Floats, energy: Range) -> None:
         """Raise unless the cube holds all of `directions`, shape (3, n), and `energy` in MeV."""
         _require_energies(self.path, self.energies, energy)
-        outside = ~self.geometry.contains(directions)
+        outside = ~self.grid.contains(directions)
         if outside.any():
             ra, dec = lon_lat(directions[:, outside.argmax()])
             raise InputError(
                 f"{self.path} does not cover the field: {outside.mean():.1%} of it lies outside, "
                 f"such as RA {ra:.2f}, Dec {dec:.2f}. Use the whole model, or a smaller field."
             )
+
+    def notes(self, surroundings: Floats, energy: Range) -> list[str]:
+        """Where the cube falls short for a field, whose PSF draws on `surroundings`."""
+        name, notes = self.path.name, []
+        if self.resolution > _COARSE:
+            notes.append(
+                f"{name} has pixels of {self.resolution:.2g} deg, far wider than the official "
+                "model's. Structure that it lacks can pass for sources."
+            )
+        if not self.grid.contains(surroundings).all():
+            notes.append(f"{name} ends within the PSF's reach of the field: its edge is extended.")
+        if energy[0] < self.energies[0] * 0.999 or energy[1] > self.energies[-1] * 1.001:
+            notes.append(f"{name} is extrapolated a little beyond its energies.")
+        return notes
 
     def brightness(self, directions: Floats, energies: ArrayLike) -> Singles:
         """At ICRS unit vectors (3, n) and energies in MeV: shape (energies, n)."""
@@ -109,10 +120,10 @@ class MapCube:
 
     def _planes(self, directions: Floats, first: int, stop: int) -> Singles:
         """Some planes at `directions`. Only the box of pixels that holds them is read."""
-        x, y = self.geometry.pixels(directions)
-        rows, columns = self.geometry.shape
+        x, y = self.grid.position_of(directions)
+        rows, columns = self.grid.shape
         y = np.clip(np.nan_to_num(y), 0, rows - 1)
-        if period := self.geometry.period:
+        if period := self.grid.period:
             x = x[0] + (x - x[0] + period / 2) % period - period / 2  # no seam in the box
         else:
             x = np.clip(np.nan_to_num(x), 0, columns - 1)
@@ -144,23 +155,14 @@ def _bilinear(box: Singles, x: Floats, y: Floats, start: int, stop: int, values:
 
 def read_map_cube(path: str | Path) -> MapCube:
     """Open a map cube such as gll_iem_v07.fits, or a cut-out of one. Pixels are read on demand."""
-    with open_fits(path) as hdus:
-        if hdus[0].header.get("NAXIS") != 3:
-            raise InputError("not a map cube: its first HDU must be an image with three axes.")
-        columns = [
-            (hdu, column)
-            for hdu in hdus
-            if isinstance(hdu, fits.BinTableHDU)
-            for column in hdu.columns
-            if column.name.upper() in _ENERGY_COLUMNS
-        ]
-        if not columns or len(columns[0][0].data) != hdus[0].header["NAXIS3"]:
-            raise InputError("not a map cube: no table ENERGIES gives the energy of each plane.")
-        table, column = columns[0]
-        unit = u.Unit(column.unit or "MeV", parse_strict="silent")
-        energies = _checked_nodes(values_in("MeV", np.ravel(table.data[column.name]) * unit))
-        geometry = ImageGeometry.from_header(hdus[0].header)
-        return MapCube(Path(path), energies, geometry, hdus[0].data)
+    cube = read_cube(path)
+    with about(path):
+        if not isinstance(cube.grid, WcsGrid) or cube.times is not None:
+            raise InputError(
+                "not a diffuse model: expected a WCS cube of brightness, without GTIs."
+            )
+        energies = np.sqrt(cube.energy[1:] * cube.energy[:-1]) if cube.binned else cube.energy
+        return MapCube(Path(path), _checked_nodes(energies), cube.grid, cube.values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -169,9 +169,10 @@ def _file(element: Element, folders: Sequence[Path]) -> Path:
     )
 
 
-def write_model_xml(sources: Iterable[Source], path: str | Path) -> None:
+def write_model_xml(sources: Iterable[Source], path: str | Path, remark: str = "") -> None:
     """Write a model that `read_model_xml` and the Fermitools read. Files get absolute paths."""
-    root = Element("source_library", title=f"skycounts model, format {FORMAT_VERSION}")
+    title = f"skycounts model, format {FORMAT_VERSION}. {remark}".strip()
+    root = Element("source_library", title=title)
     for source in sources:
         kind = "PointSource" if isinstance(source.spatial, Point) else "DiffuseSource"
         element = SubElement(root, "source", name=_NOT_IN_XML.sub("?", source.name), type=kind)

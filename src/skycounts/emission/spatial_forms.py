@@ -10,8 +10,8 @@ from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.emission.diffuse import MapCube
 from skycounts.sky.fitsfile import open_fits
-from skycounts.sky.images import ImageGeometry
 from skycounts.sky.sphere import Cone, lon_lat, separation, unit_vectors
+from skycounts.sky.wcs import WcsGrid
 
 _SPACING = 0.02  # between the points of a cloud: finer than the sharpest PSF
 _MAX_POINTS = 300_000
@@ -114,20 +114,14 @@ def read_template(path: str | Path) -> Template:
         if hdus[0].data is None or np.squeeze(hdus[0].data).ndim != 2:
             raise InputError("a template's first HDU must be an image with two axes.")
         image = np.nan_to_num(np.squeeze(hdus[0].data).astype(float), posinf=0)
-        geometry = ImageGeometry.from_header(hdus[0].header)
+        grid = WcsGrid.from_header(hdus[0].header)
         rows, columns = np.nonzero(image > 0)
         if not len(rows):
             raise InputError("the template has no pixel above 0.")
-        split = max(1, int(min(geometry.steps.max() / _SPACING, (_MAX_POINTS / len(rows)) ** 0.5)))
+        split = max(1, int(min(grid.pixel_size / _SPACING, (_MAX_POINTS / len(rows)) ** 0.5)))
         across, up = (np.indices((split, split)).reshape(2, -1, 1) + 0.5) / split - 0.5
-        points = geometry.directions(columns + across, rows + up).reshape(3, -1)
-
-        def side(x: float, y: float) -> Floats:
-            ends = [geometry.directions(columns + s * x, rows + s * y) for s in (0.01, -0.01)]
-            return ends[0] - ends[1]
-
-        areas = np.linalg.norm(np.cross(side(1, 0), side(0, 1), axis=0), axis=0)
-        weights = np.tile(image[rows, columns] * areas, split**2)
+        points = grid.directions_at(columns + across, rows + up).reshape(3, -1)
+        weights = np.tile(image[rows, columns] * grid.solid_angle[rows, columns], split**2)
         template = Template(Path(path), Cloud(points, weights / weights.sum()))
         if not separation(points, template.center).max() <= _MAX_EXTENT:
             raise InputError(

@@ -22,13 +22,21 @@ _READING = (
 
 
 def background_report(
-    comparisons: Mapping[str, BackgroundComparison], details: Sequence[Section]
+    comparisons: Mapping[str, BackgroundComparison],
+    details: Sequence[Section],
+    general_notes: Sequence[str] = (),
+    simulated: bool = False,
 ) -> Report:
-    notes = [f"{name}: {note}" for name, result in comparisons.items() for note in result.notes]
+    notes = list(dict.fromkeys(general_notes))
+    for name, result in comparisons.items():
+        notes += [f"{name}: {note}" for note in result.notes if note not in general_notes]
+    scores = [score for result in comparisons.values() for score in result.scores.values()]
+    failed = any(not score.details.get("converged", True) for score in scores)
+    warning = " A fit DID NOT CONVERGE: see the notes." if failed else ""
     title = "Which background model describes this patch of sky?"
     if len(comparisons) == 1:
         [(name, result)] = comparisons.items()
-        return Report(title, f"At {name}: {result.verdict}", details, notes)
+        return Report(title, f"At {name}: {result.verdict}{warning}", details, notes, simulated)
     winners = Counter(
         min(result.scores, key=result.bic)
         for result in comparisons.values()
@@ -38,7 +46,7 @@ def background_report(
     rows = [(name, result.verdict) for name, result in comparisons.items()]
     overview = Section("All targets", [TextTable(("Target", "Verdict"), rows)])
     answer = f"Of {len(comparisons)} targets, the lowest BIC is that of {wins or 'no model'}."
-    return Report(title, answer, [overview, *details], notes)
+    return Report(title, answer + warning, [overview, *details], notes, simulated)
 
 
 def target_section(name: str, result: BackgroundComparison, samples: FieldSamples) -> Section:
@@ -73,10 +81,21 @@ def target_section(name: str, result: BackgroundComparison, samples: FieldSample
             TextTable(("Model", "ln L", "Free parameters", "BIC", "AIC"), scores),
             *([TextTable(pair_header, pairs)] if pairs else []),
             _READING,
+            *_diffuse_parameters(result),
             _field_maps(samples),
             _distributions(result),
         ],
     )
+
+
+def _diffuse_parameters(result: BackgroundComparison) -> list[str]:
+    return [
+        f"As in the paper, {model}'s free parameters are those of the sources. With the diffuse "
+        f"ones they are {details['n_free_with_diffuse']}, for a BIC of "
+        f"{details['bic_with_diffuse']:.2f} and an AIC of {details['aic_with_diffuse']:.2f}."
+        for model, score in result.scores.items()
+        if "n_free_with_diffuse" in (details := score.details)
+    ]
 
 
 def _field_maps(samples: FieldSamples) -> Plot:

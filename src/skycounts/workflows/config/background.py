@@ -1,42 +1,18 @@
 """The configuration of `skycounts background`."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from astropy import units as u
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from skycounts.backgrounds import models, sampling
 from skycounts.core.errors import InputError
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.photons import as_energy_range
-from skycounts.workflows.config.base import (
-    Config,
-    Degrees,
-    FitsFiles,
-    InputFile,
-    MeV,
-    OneOrMore,
-    Section,
-    as_list,
-)
+from skycounts.workflows.config.base import Degrees, OneOrMore, Section, as_list
+from skycounts.workflows.config.lat import PhotonData, Selection
 from skycounts.workflows.config.position import Position
-
-
-class PhotonData(Section):
-    events: FitsFiles
-    """FT1 photon files: a path, a glob pattern or a list file, or a list of those."""
-
-
-class Selection(Section):
-    energy: tuple[MeV, MeV] = (1e3, 1e5)
-    """Keep low < energy <= high."""
-    max_zenith: Annotated[Degrees, Field(gt=0, le=180)] = 90.0
-    """Keep zenith angles up to this, which removes the Earth's limb."""
-
-    @field_validator("energy")
-    @classmethod
-    def _rising(cls, energy: tuple[float, float]) -> tuple[float, float]:
-        return as_energy_range(energy * u.MeV)
+from skycounts.workflows.config.sky_model import CatalogChoice, SkyModelConfig
+from skycounts.workflows.config.template_fit import TemplateSettings
 
 
 class Target(Position):
@@ -76,6 +52,7 @@ class Models(Section):
 
     E1: E1Settings | None = None
     E2: E2Settings | None = None
+    FT: TemplateSettings | None = None
 
     @classmethod
     def _spelled_out(cls, content: Any) -> Any:
@@ -90,13 +67,7 @@ class Models(Section):
         return {name: {} if settings is None else settings for name, settings in content.items()}
 
 
-CatalogChoice = Annotated[
-    Annotated[Literal["none"], Tag("<none>")] | Annotated[InputFile, Tag("<file>")],
-    Discriminator(lambda value: "<none>" if value == "none" else "<file>"),
-]
-
-
-class BackgroundConfig(Config):
+class BackgroundConfig(SkyModelConfig):
     data: PhotonData
     selection: Selection = Selection()
     energy_bins: int = Field(16, ge=1, le=256)
@@ -113,6 +84,20 @@ class BackgroundConfig(Config):
         if len({target.name for target in targets}) < len(targets):
             raise InputError("two targets have the same name. Give each its own.")
         return targets
+
+    @model_validator(mode="after")
+    def _has_what_ft_needs(self) -> Self:
+        if not (settings := self.models.FT):
+            return self
+        isotropic = self.diffuse.isotropic or any(each.isotropic for each in settings.components)
+        if not (self.model_xml or (self.diffuse.galactic and isotropic)):
+            raise InputError("the model FT needs diffuse.galactic and diffuse.isotropic. Add them.")
+        if not self.data.has_exposure:
+            raise InputError(
+                "the model FT needs an exposure. Add data.spacecraft or data.livetime, or for an "
+                "approximate one data.nominal_exposure."
+            )
+        return self
 
     def bins(self) -> EnergyBins:
         low, high = self.selection.energy * u.MeV

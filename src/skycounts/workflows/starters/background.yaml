@@ -2,6 +2,8 @@
 # Paths start from this file's folder. Replace the two paths and the target; the rest are defaults.
 data:
   events: photons/*_PH*.fits   # FT1 files: a path, a glob or a list file, or a list of those
+  # spacecraft: photons/*_SC*.fits   # keeps only the good times, and gives the exposure
+  # caldb: caldb                     # the response files; default: $CALDB
 selection:
   energy: [1 GeV, 100 GeV]     # must lie within the files' own cuts
   max_zenith: 90 deg
@@ -17,4 +19,7 @@ sampling:
 models:                        # or just [E1, E2]
   E1: {}                       # independent bins; {floor: 1e-8} sets a least probability
   E2: {}                       # a Gaussian with the bins' covariance
+  # FT: {}                     # the Fermi template model; needs an exposure and the keys below
+# diffuse: {galactic: gll_iem_v07.fits, isotropic: iso_P8R3_SOURCE_V3_v1.txt}
+# extended_sources: Extended_14years
 seed: 0

@@ -1,0 +1,5 @@
+"""The Fermi template model: a binned likelihood, staged fits, TS maps and source finding."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,66 @@
+"""From photons and an instrument to a field that can be fitted."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from skycounts.core.errors import InputError
+from skycounts.core.threads import single_threaded_blas
+from skycounts.emission.diffuse import SpectrumTable
+from skycounts.lat.binning import add_counts
+from skycounts.lat.folding_response import Channel, FieldResponse
+from skycounts.lat.instrument import Instrument
+from skycounts.sky.coverage import ALL_SKY, require_coverage
+from skycounts.sky.energy import EnergyBins
+from skycounts.sky.event_bits import type_label
+from skycounts.sky.photons import Photons
+from skycounts.sky.wcs import WcsGrid
+from skycounts.templatefit.field import BinnedField, require_size
+
+
+@single_threaded_blas()
+def bin_field(
+    photons: Photons,
+    instrument: Instrument,
+    grid: WcsGrid,
+    bins: EnergyBins,
+    *,
+    components: Mapping[int, SpectrumTable | None] | None = None,
+    dispersion: bool = True,
+) -> BinnedField:
+    """Count `photons` on `grid`. Pixels that are not wholly inside their cone are masked.
+
+    `components` splits the instrument's event types, by their masks, into parts that are fitted
+    jointly; each may have an isotropic spectrum of its own.
+    """
+    require_size(grid.shape, len(bins) * len(components or [None]))
+    require_coverage(photons.coverage, photons.cone or ALL_SKY, bins.range, photons.max_zenith)
+    parts = [(photons, Channel(instrument))]
+    if components:
+        union = np.bitwise_or.reduce(list(components))
+        if not sum(components) == union == instrument.event_types:
+            raise InputError(
+                f"the components must share out the selected event types, "
+                f"{type_label(instrument.event_types)}, each once. Change event_types to match."
+            )
+        parts = [
+            (photons.of_types(mask), Channel(_of_types(instrument, mask), table))
+            for mask, table in components.items()
+        ]
+    counts = np.zeros((len(parts), len(bins), *grid.shape), np.int32)
+    for cube, (some, _) in zip(counts, parts, strict=True):
+        add_counts(cube, grid, bins, some.energy, *some.lon_lat(grid.frame))
+    response = FieldResponse([channel for _, channel in parts], grid.center, bins, dispersion)
+    cones = [cone for cone in (photons.cone, photons.within) if cone]
+    return BinnedField.from_counts(grid, response, counts.reshape(-1, *grid.shape), *cones)
+
+
+def _of_types(instrument: Instrument, mask: int) -> Instrument:
+    if mask == instrument.event_types:
+        return instrument
+    if mask.bit_count() == 1 or not instrument.responses:
+        return instrument.by_type()[mask]
+    instrument.by_type()  # raises if stored products cannot be split
+    types = tuple(each for each in instrument.responses.types if each.mask & mask)
+    return Instrument(replace(instrument.responses, types=types), instrument.livetime)

@@ -1,0 +1,142 @@
+"""The binned photons of a field, with the instrument's response there."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skycounts.core.arrays import Bools, Floats, Ints
+from skycounts.core.errors import InputError
+from skycounts.core.units import QuantityLike, degrees
+from skycounts.emission.diffuse import MapCube
+from skycounts.emission.sources import Source
+from skycounts.lat.folding import Folder
+from skycounts.lat.folding_cells import Cells
+from skycounts.lat.folding_response import FieldResponse
+from skycounts.sky.energy import EnergyBins
+from skycounts.sky.sphere import Cone
+from skycounts.sky.wcs import WcsGrid
+
+MAX_VOXELS = 200_000_000
+MAX_PIXEL_SIZE = 1.0
+
+
+def require_size(shape: tuple[int, int], planes: int) -> None:
+    if (voxels := shape[0] * shape[1] * planes) > MAX_VOXELS:
+        raise InputError(
+            f"pixels times energy bins times event types are limited to {MAX_VOXELS:,}, not "
+            f"{voxels:,}. Use larger pixels or a smaller field."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    """The pixels and planes that hold photons, in order of plane."""
+
+    pixels: Ints  # numbered row by row
+    planes: Ints
+    counts: Floats
+    cells: Cells
+    starts: Ints  # of each plane, and the end of the last
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedField:
+    """Counts on a grid. Get one from `bin_field`, or from `BinnedField.from_counts`."""
+
+    grid: WcsGrid
+    response: FieldResponse
+    counts: Ints  # (planes, rows, columns)
+    pixels: Cells
+    inside: Bools  # for each pixel: wholly within the photons' cone
+    fitted: Bools  # inside, and not left out
+
+    @classmethod
+    def from_counts(
+        cls, grid: WcsGrid, response: FieldResponse, counts: Ints, *cones: Cone
+    ) -> Self:
+        """`counts` has a plane for each bin of each channel. Pixels beyond `cones` are masked."""
+        require_size(grid.shape, response.n_planes)
+        counts = np.asarray(counts)
+        if counts.shape != (shape := (response.n_planes, *grid.shape)):
+            raise InputError(f"the counts must have the shape {shape}, not {counts.shape}.")
+        if not (counts.min() >= 0 and (counts.dtype.kind in "iu" or (counts % 1 == 0).all())):
+            raise InputError("the counts must be whole numbers, at least 0.")
+        if grid.pixel_size > MAX_PIXEL_SIZE or min(grid.shape) < 3:
+            raise InputError(
+                f"a field needs 3 x 3 pixels or more, of {MAX_PIXEL_SIZE:g} deg or less."
+            )
+        pixels = Cells.of_pixels(grid)
+        inside = np.all([grid.inside(cone) for cone in (None, *cones)], axis=0).ravel()
+        if not inside.any():
+            raise InputError("no pixel of the field lies within the photons' cone.")
+        return cls(grid, response, counts.astype(np.int32, copy=False), pixels, inside, inside)
+
+    def leaving_out(self, centers: Floats, radius: QuantityLike) -> Self:
+        """Without the pixels that touch apertures at the ICRS unit vectors `centers`, (3, n)."""
+        from scipy.spatial import KDTree
+
+        reach = 2 * np.sin(np.radians(degrees(radius)) / 2) + self.pixels.size * 0.75
+        tree, fitted = KDTree(np.reshape(centers, (3, -1)).T), self.fitted.copy()
+        distances, _ = tree.query(self.pixels.centers.T[fitted], distance_upper_bound=reach)
+        fitted[self.fitted] = np.isinf(distances)
+        if not fitted.any():
+            raise InputError("the apertures that are left out cover the whole field.")
+        return replace(self, fitted=fitted)
+
+    @property
+    def bins(self) -> EnergyBins:
+        return self.response.bins
+
+    @property
+    def center(self) -> Floats:
+        return self.response.center
+
+    @property
+    def masked_share(self) -> float:
+        """The share of the pixels that are not wholly inside the photons' cone."""
+        return float(1 - self.inside.mean())
+
+    @cached_property
+    def folder(self) -> Folder:
+        return Folder(self.response, self.pixels.take(np.flatnonzero(self.inside)))
+
+    @cached_property
+    def fitted_cells(self) -> Cells:
+        if self.fitted is self.inside:
+            return self.folder.cells
+        return self.pixels.take(np.flatnonzero(self.fitted))
+
+    @cached_property
+    def voxels(self) -> Voxels:
+        flat = self.counts.reshape(len(self.counts), -1)
+        planes, pixels = np.divmod(np.flatnonzero((flat > 0) & self.fitted), flat.shape[1])
+        starts = np.searchsorted(planes, np.arange(len(flat) + 1))
+        counts = flat[planes, pixels].astype(float)
+        return Voxels(pixels, planes, counts, self.pixels.take(pixels), starts)
+
+    @property
+    def counts_spectrum(self) -> Floats:
+        """The photons in the fitted pixels, for each bin."""
+        return self.by_bin(np.bincount(self.voxels.planes, self.voxels.counts, len(self.counts)))
+
+    def notes(self, sources: Iterable[Source]) -> list[str]:
+        """What a reader must know about a model of `sources` in this field."""
+        notes = [note for channel in self.response.channels for note in channel.instrument.notes]
+        if self.masked_share:
+            notes.append(
+                f"{self.masked_share:.1%} of the template model's pixels are not wholly inside "
+                "the photons' cone, and are masked."
+            )
+        for source in sources:
+            notes += [note for channel in self.response.channels for note in channel.notes(source)]
+            if isinstance(cube := source.spatial, MapCube):
+                notes += cube.notes(self.folder.surroundings(), self.bins.range)
+        return list(dict.fromkeys(notes))
+
+    def by_bin(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Sum the channels, along a first axis of planes."""
+        return np.asarray(values.reshape(-1, len(self.bins), *values.shape[1:]).sum(axis=0))

@@ -1,0 +1,144 @@
+"""Find point sources that the model lacks, and place them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.progress import progress
+from skycounts.emission.spatial_forms import Point
+from skycounts.lat.folding_points import PointImage
+from skycounts.lat.folding_response import containment_radius
+from skycounts.sky.sphere import local_axes, lon_lat, separation
+from skycounts.templatefit.field import BinnedField
+from skycounts.templatefit.likelihood import Likelihood
+from skycounts.templatefit.tsmap import trial_source, ts_map
+
+_NODES = np.linspace(-1, 1, 11)  # of the grid of trial positions
+_FINE = np.linspace(-1, 1, 81)
+_PASSES = 6
+_WIDTH_IN_RADII = 2.0  # the grid's half-width, in 95% radii
+
+
+@dataclass(frozen=True)
+class Location:
+    """The mean of a source's posterior on the sky, and the circle about it that holds 95%."""
+
+    ra: float
+    dec: float
+    radius_95: float  # deg; NaN if the likelihood does not confine the source
+
+
+def locate(likelihood: Likelihood, name: str) -> Location:
+    """Map the likelihood of a point source's position, with all spectra held fixed."""
+    field, term = likelihood.field, likelihood.term(name)
+    image, voxels, counts = term.folded.image, field.voxels, term.counts
+    assert isinstance(image, PointImage)
+    psf_radius = float(containment_radius(counts @ image.ring_shares / counts.sum(), 0.68))
+    # Only this patch of the field is asked, its empty pixels included.
+    patch = np.cos(np.radians(np.clip(3 * psf_radius, 1, 4)) + 2 * field.fitted_cells.size)
+    pixels = field.fitted_cells.take(
+        np.flatnonzero(image.center @ field.fitted_cells.centers > patch)
+    )
+    near = np.flatnonzero(image.center @ voxels.cells.centers > patch)
+    cells, planes, photons = voxels.cells.take(near), voxels.planes[near], voxels.counts[near]
+    rest, scale = likelihood.without(name)[near] + 1e-300, counts[planes]
+
+    def log_likelihood(direction: Floats) -> float:
+        moved = image.moved(direction)
+        logs = np.log(rest + scale * moved.at(cells, planes))
+        return float(np.einsum("v,v", photons, logs) - counts @ moved.total(pixels))
+
+    center, widest = image.center, np.radians(np.clip(2 * psf_radius, 0.5, 2))
+    width = min(max(np.radians(psf_radius) / 3, field.fitted_cells.size), widest)
+    for _ in range(_PASSES):
+        axes = local_axes(center)
+        trials = [_offset(axes, x * width, y * width) for x in _NODES for y in _NODES]
+        values = np.reshape([log_likelihood(trial) for trial in trials], (len(_NODES), -1))
+        x, y, radius = _posterior(values)
+        center = _offset(axes, x * width, y * width)
+        wanted = _WIDTH_IN_RADII * radius
+        if 0.55 < wanted < 1.1 and np.hypot(x, y) < 0.25:
+            return Location(*map(float, lon_lat(center)), float(np.degrees(radius * width)))  # type: ignore[call-arg]
+        width = min(width * np.clip(1.15 * wanted, 0.15, 2), widest)
+    ra, dec = lon_lat(center)
+    return Location(float(ra), float(dec), np.nan)
+
+
+def _offset(axes: Floats, east: float, north: float) -> Floats:
+    return np.asarray(np.array([east, north, np.sqrt(1 - east**2 - north**2)]) @ axes)
+
+
+def _posterior(log_likelihood: Floats) -> tuple[float, float, float]:
+    """The mean, and the radius about it that holds 95%, in half-widths of the grid."""
+    fine = ndimage.zoom(log_likelihood, len(_FINE) / len(_NODES), mode="nearest")
+    weights = np.exp(fine - fine.max())
+    weights /= weights.sum()
+    x, y = weights.sum(axis=1) @ _FINE, weights.sum(axis=0) @ _FINE
+    distances = np.hypot(_FINE[:, None] - x, _FINE - y).ravel()
+    order = np.argsort(distances)
+    return x, y, float(np.interp(0.95, weights.ravel()[order].cumsum(), distances[order]))
+
+
+def _peaks(field: BinnedField, ts: Floats, threshold: float, min_separation: float) -> Ints:
+    """The pixels that pass the threshold and top their surroundings, from the highest down."""
+    ts = np.nan_to_num(ts)
+    peaks = np.flatnonzero((ts >= threshold) & (ts == ndimage.maximum_filter(ts, 5)))
+    peaks = peaks[np.argsort(-ts.ravel()[peaks], kind="stable")]
+    places = field.pixels.centers[:, peaks]
+    alone = [
+        (separation(places[:, :n], places[:, n]) >= min_separation).all() for n in range(len(peaks))
+    ]
+    return np.asarray(peaks[np.array(alone, dtype=bool)])
+
+
+def _name(location: Location, likelihood: Likelihood) -> str:
+    """As fermipy names a source: its position, truncated."""
+    hours, tenths = divmod(int(location.ra * 40), 600)
+    degrees, minutes = divmod(int(abs(location.dec) * 60), 60)
+    sign = "-" if location.dec < 0 else "+"
+    name = f"PS J{hours:02}{tenths / 10:04.1f}{sign}{degrees:02}{minutes:02}"
+    while name in likelihood.terms:
+        name += "+"
+    return name
+
+
+def find_sources(
+    likelihood: Likelihood, threshold: float = 25.0, min_separation: float = 0.2, index: float = 2.0
+) -> dict[str, Location]:
+    """Add a power law at each peak of the TS map, until a new map yields none.
+
+    A peak is kept if it still reaches `threshold` with the higher ones in the model, and lies
+    `min_separation` deg from every other new source.
+    """
+    field, places = likelihood.field, np.empty((3, 0))
+    found: dict[str, Location] = {}
+    with progress("Finding sources") as advance:
+        while True:
+            scan, before = ts_map(likelihood, index), len(found)
+            for peak in _peaks(field, scan.ts, threshold, min_separation):
+                direction = field.pixels.centers[:, peak]
+                trial = trial_source(field, "\0trial", direction, scan.prefactor.flat[peak], index)
+                free = trial.spectrum.norm_and_shape
+                likelihood.add(trial)
+                likelihood.fit({trial.name: free})
+                promising = likelihood.ts(trial.name) >= 0.8 * threshold
+                location = locate(likelihood, trial.name) if promising else None
+                trial = likelihood.term(trial.name).source
+                likelihood.remove(trial.name)
+                if location is None:
+                    continue
+                point = Point(location.ra, location.dec)
+                if (separation(places, point.center) < min_separation).any():
+                    continue
+                name = _name(location, likelihood)
+                likelihood.add(replace(trial, name=name, spatial=point))
+                likelihood.fit({name: free})
+                if likelihood.ts(name) < threshold:
+                    likelihood.remove(name)
+                    continue
+                found[name], places = location, np.c_[places, point.center]
+                advance(1)
+            if len(found) == before:
+                return found

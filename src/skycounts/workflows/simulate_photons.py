@@ -1,0 +1,89 @@
+"""`skycounts simulate`, for photons: FT1 files from a sky model and the LAT's responses."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Self
+
+from astropy import units as u
+from pydantic import Field, model_validator
+
+from skycounts.core.errors import InputError
+from skycounts.emission.model_xml import write_model_xml
+from skycounts.lat.mock import PhotonSimulator
+from skycounts.lat.mock_files import write_simulated_photons
+from skycounts.report.page import Report, Section, TextTable
+from skycounts.sky.coverage import ALL_SKY
+from skycounts.sky.event_bits import bits_of
+from skycounts.sky.intervals import Intervals
+from skycounts.workflows.config.base import Degrees
+from skycounts.workflows.config.lat import InstrumentData, Selection
+from skycounts.workflows.config.sky_model import SkyModelConfig
+from skycounts.workflows.config.template_fit import Components
+from skycounts.workflows.lat_data import open_observation
+from skycounts.workflows.run import Outcome, start_run
+from skycounts.workflows.template_inputs import SkyModel, model_files, selection_for
+
+_FOURTEEN_YEARS = Intervals.merged([239557417], [681169985])  # the paper's, in mission time
+
+
+class SimulatePhotonsConfig(Components, SkyModelConfig):
+    photons: Selection
+    """The photons to make. Without center and radius, those of the whole sky."""
+    data: InstrumentData
+    source_margin: Annotated[Degrees, Field(ge=0)] = 5.0
+    """Catalogue sources up to this far outside the cone are simulated too."""
+
+    @model_validator(mode="after")
+    def _has_responses(self) -> Self:
+        if self.data.exposure or self.data.psf:
+            raise InputError("a simulation needs livetime and caldb, not an exposure or PSF file.")
+        if self.photons.center and not self.photons.radius:
+            raise InputError("photons.center needs a radius. Leave both out for the whole sky.")
+        return self
+
+
+def run_simulate_photons(
+    config: SimulatePhotonsConfig, out: Path, overwrite: bool = False
+) -> Outcome:
+    with start_run("simulate", config, out, overwrite) as run:
+        sky, cone = SkyModel(config, config), config.photons.cone() or ALL_SKY
+        wider = replace(cone, radius=min(cone.radius + config.source_margin, 180))
+        observation = open_observation(config.data, selection_for(config.photons, config))
+        instrument, notes = observation.checked_instrument(wider)
+        times = observation.held(wider).times
+        if not len(times):  # a nominal exposure has no times of its own
+            span = config.photons.time
+            times = Intervals.merged(*zip(span, strict=True)) if span else _FOURTEEN_YEARS
+        sources = sky.sources(wider.contains)
+        tables = {bit: t for mask, t in sky.tables.items() for bit in bits_of(mask) if t}
+        simulator = PhotonSimulator(
+            sources,
+            instrument,
+            cone,
+            config.photons.energy * u.MeV,
+            times,
+            max_zenith=config.photons.max_zenith,
+            dispersion=config.energy_dispersion,
+            isotropic=tables,
+        )
+        written = write_simulated_photons(simulator, run.folder.file, config.seed)
+        write_model_xml(sources, run.folder.file("truth.xml"), "The truth of a simulation.")
+        files, total = {path.name: count for path, count in written.items()}, sum(written.values())
+        where = cone if cone.radius < 180 else "the whole sky"
+        table = TextTable(("File", "Photons"), [(name, f"{n:,}") for name, n in files.items()])
+        about_files = "Each file holds one period. truth.xml holds the model."
+        report = Report(
+            "Simulated photons",
+            f"Simulated {total:,} photons from {len(sources):,} sources, within {where}.",
+            [Section("Files", [about_files, table])],
+            notes,
+            simulated=True,
+        )
+        result = {
+            "n_photons": total,
+            "n_sources": len(sources),
+            "photon_files": files,
+            "approximate": instrument.approximate,
+            "model_files": model_files(sources, config.input_files()),
+        }
+        return run.finish(result, report)
