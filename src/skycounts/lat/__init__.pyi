@@ -1,4 +1,8 @@
+from .binning import bin_files as bin_files
 from .binning import bin_photons as bin_photons
+from .dispersion_files import DispersionMatrix as DispersionMatrix
+from .dispersion_files import read_dispersion as read_dispersion
+from .dispersion_files import write_dispersion as write_dispersion
 from .energy_psf import EnergyPSF as EnergyPSF
 from .energy_psf import read_psf as read_psf
 from .energy_psf import write_psf as write_psf

@@ -1,18 +1,24 @@
 """Count photons in pixels and energy bins, as gtbin does."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
-from skycounts.sky.coverage import ALL_SKY
+from skycounts.sky.coverage import ALL_SKY, Coverage, combined, require_coverage
 from skycounts.sky.cubes import Cube, Grid
-from skycounts.sky.cuts import overlap
+from skycounts.sky.cuts import Cuts, overlap
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.photons import Photons
+from skycounts.sky.ft1 import PhotonFiles
+from skycounts.sky.intervals import Intervals
+from skycounts.sky.photons import COORDINATES, Photons, coordinates_in
+from skycounts.sky.row_order import IDENTITY, with_each_once
 from skycounts.sky.sphere import unit_vectors
+from skycounts.sky.tables import Rows
 from skycounts.sky.wcs import WcsGrid
 
 _MAX_VOXELS = 5 * 10**8
@@ -20,36 +26,54 @@ _MAX_VOXELS = 5 * 10**8
 
 def bin_photons(photons: Photons, grid: Grid, bins: EnergyBins) -> Cube:
     """The counts cube. Pixels beyond the photons' cone, `cube.cuts.cone`, hold too few or none."""
-    held = photons.held()
-    photons.require_coverage(held.cuts.cone or ALL_SKY, bins.range)
-    if isinstance(grid, WcsGrid) and held.cuts.cone and not held.cuts.cone.touches(grid.cone):
-        raise InputError(f"the map lies outside the photons' cone ({held.cuts.cone}). Move it.")
-    counts = empty_counts(grid, bins)
-    add_counts(counts, grid, bins, photons.energy, *photons.lon_lat(grid.frame))
-    cuts = replace(held.cuts, energy=overlap(held.cuts.energy, bins.range))
-    return Cube(grid, counts, bins.edges, cuts, held.times)
+    held = photons.held(grid.cone if isinstance(grid, WcsGrid) else None)
+    return _count([(photons.energy, *photons.lon_lat(grid.frame))], held, grid, bins)
 
 
-def empty_counts(grid: Grid, bins: EnergyBins) -> NDArray[np.int32]:
-    if len(bins) * grid.size > _MAX_VOXELS:
-        raise InputError(f"a cube is limited to {_MAX_VOXELS:,} values. Use fewer pixels or bins.")
-    shape = grid.shape if isinstance(grid, WcsGrid) else (grid.size,)
-    return np.zeros((len(bins), *shape), dtype=np.int32)
-
-
-def add_counts(
-    counts: NDArray[np.int32],
+def bin_files(
+    files: PhotonFiles,
+    cuts: Cuts,
     grid: Grid,
     bins: EnergyBins,
-    energy: Floats,
-    lon: Floats,
-    lat: Floats,
-) -> None:
-    """Add photons, whose coordinates are in the grid's frame, to `counts`."""
-    if isinstance(grid, WcsGrid):
-        pixels = grid.pixels_of(lon, lat)
-    else:
-        pixels = grid.pixels_at(unit_vectors(lon, lat))
-    planes = bins.index(energy)
-    voxels = (planes * grid.size + pixels)[(planes >= 0) & (pixels >= 0)]
-    np.add.at(counts.reshape(-1), voxels, np.int32(1))
+    good_times: Intervals | None = None,
+    scratch: Path | None = None,
+) -> Cube:
+    """As `bin_photons`, for the photons that pass `cuts`, without holding them in memory."""
+    held = combined(files.coverage(cuts, good_times), cuts)
+    if isinstance(grid, WcsGrid) and (cuts.cone or ALL_SKY).covers(grid.cone):
+        # The margin allows for the files' L and B, which differ a little from their RA and Dec.
+        near = replace(grid.cone, radius=grid.cone.radius + 0.01)
+        cuts = replace(cuts, cone=near) if (cuts.cone or ALL_SKY).covers(near) else cuts
+    columns = files.columns([*IDENTITY, *COORDINATES[grid.frame]])
+
+    def unpack(rows: Rows) -> tuple[Floats, Floats, Floats]:
+        named = {name: rows[name] for name, _, _ in columns}
+        return rows["ENERGY"].astype(float), *coordinates_in(named, grid.frame)
+
+    def count(blocks: Iterable[Rows]) -> Cube:
+        return _count(map(unpack, blocks), held, grid, bins)
+
+    blocks = partial(files.blocks, cuts, good_times, columns)
+    return count(blocks()) if files.is_store else with_each_once(count, blocks, held.times, scratch)
+
+
+def _count(
+    blocks: Iterable[tuple[Floats, Floats, Floats]], held: Coverage, grid: Grid, bins: EnergyBins
+) -> Cube:
+    cone = held.cuts.cone or ALL_SKY
+    require_coverage((held,), cone, bins.range)
+    if isinstance(grid, WcsGrid) and not cone.touches(grid.cone):
+        raise InputError(f"the map lies outside the photons' cone ({cone}). Move it.")
+    if len(bins) * grid.size > _MAX_VOXELS:
+        raise InputError(f"a cube is limited to {_MAX_VOXELS:,} values. Use fewer pixels or bins.")
+    counts = np.zeros(len(bins) * grid.size, dtype=np.int32)
+    for energy, lon, lat in blocks:
+        if isinstance(grid, WcsGrid):
+            pixels = grid.pixels_of(lon, lat)
+        else:
+            pixels = grid.pixels_at(unit_vectors(lon, lat))
+        planes = bins.index(energy)
+        np.add.at(counts, (planes * grid.size + pixels)[(planes >= 0) & (pixels >= 0)], np.int32(1))
+    shape = grid.shape if isinstance(grid, WcsGrid) else (grid.size,)
+    cuts = replace(held.cuts, energy=overlap(held.cuts.energy, bins.range))
+    return Cube(grid, counts.reshape(len(bins), *shape), bins.edges, cuts, held.times)

@@ -1,7 +1,11 @@
 """Checks that livetime, responses and stored products were made for the photons at hand."""
 
 from skycounts.core.errors import InputError
+from skycounts.lat.energy_psf import EnergyPSF
+from skycounts.lat.livetime import Livetime
 from skycounts.lat.responses import parse_name
+from skycounts.sky.coverage import Coverage
+from skycounts.sky.cubes import Cube
 from skycounts.sky.cuts import Cuts
 from skycounts.sky.event_bits import class_name, type_cut, type_label
 from skycounts.sky.intervals import Intervals
@@ -23,7 +27,7 @@ def require_describable(photons: Cuts) -> None:
         )
 
 
-def require_same_times(photons: Intervals, other: Intervals | None, what: str) -> None:
+def _require_same_times(photons: Intervals, other: Intervals | None, what: str) -> None:
     if other is None or other is photons:
         return
     differing = photons.duration + other.duration - 2 * (photons & other).duration
@@ -35,7 +39,7 @@ def require_same_times(photons: Intervals, other: Intervals | None, what: str) -
         )
 
 
-def zenith_notes(photons: float, other: float, what: str, allowed: bool) -> tuple[str, ...]:
+def _zenith_notes(photons: float, other: float, what: str, allowed: bool) -> tuple[str, ...]:
     """Nothing if the two zenith cuts agree; else an error or, where `allowed`, a note."""
     if abs(photons - other) < _ZENITH_ROUNDING:
         return ()
@@ -68,3 +72,31 @@ def require_same_events(photons: Cuts, other: Cuts, what: str, types_stated: boo
             f"the photons' event types ({type_label(photons.event_type)}) are not those of the "
             f"{what} ({type_label(other.event_type)}). Set event_types to match."
         )
+
+
+def check_stored(
+    held: Coverage,
+    livetime: Livetime | None,
+    exposure: Cube | None,
+    psf: EnergyPSF | None,
+    allow_zenith_mismatch: bool,
+) -> tuple[str, ...]:
+    """Raise unless these were made for the photons `held`. Notes say what could not be checked."""
+    notes: tuple[str, ...] = ()
+    zenith, allowed = held.cuts.zenith[1], allow_zenith_mismatch
+    if livetime and not livetime.approximate:
+        _require_same_times(held.times, livetime.times, "livetime cube")
+        notes += _zenith_notes(zenith, livetime.max_zenith, "livetime cube", allowed)
+    if exposure:
+        _require_same_times(held.times, exposure.times, "exposure file")
+        require_same_events(held.cuts, exposure.cuts, "exposure file's responses")
+        if exposure.cuts.zenith != Cuts.zenith:
+            notes += _zenith_notes(zenith, exposure.cuts.zenith[1], "exposure file", allowed)
+        elif zenith < 180 and not exposure.approximate:
+            notes += ("The exposure file states no zenith cut, so that was not checked.",)
+    if psf:
+        typed = psf.cuts.event_class is not None  # gtpsf states only the name of the responses
+        require_same_events(held.cuts, psf.cuts, "PSF file's responses", typed)
+        if not typed:
+            notes += ("The PSF file states no event types, so they were not checked.",)
+    return notes

@@ -119,7 +119,7 @@ def _number(value: Any) -> Any:
     return np.asarray(value, dtype=float)
 
 
-def _truth(value: Any) -> Any:
+def _truth(value: Any) -> Bools:
     if np.asarray(value).dtype != bool:
         raise InputError("a number stands where a condition is needed. Compare it, as in X>0.")
     return np.asarray(value)

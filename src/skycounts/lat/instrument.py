@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skycounts.core.arrays import Floats
+from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.lat.energy_psf import EnergyPSF, log_weights
 from skycounts.lat.livetime import Livetime
@@ -173,19 +173,19 @@ def _energies(energy: ArrayLike) -> Floats:
     return energies
 
 
-def _stored_exposure(cube: Cube, directions: Floats, energies: Floats) -> tuple[Floats, Floats]:
+def _stored_exposure(cube: Cube, directions: Floats, energies: Floats) -> tuple[Floats, Ints]:
     grid = cube.grid
     if isinstance(grid, WcsGrid):
         x, y = grid.position_of(directions)
         rows, columns = grid.shape
-        covered = grid.contains(directions).all()
+        covered = bool(grid.contains(directions).all())
         flat = np.clip(np.rint(y), 0, rows - 1) * columns + np.clip(np.rint(x), 0, columns - 1)
     else:
         covered, flat = True, grid.pixels_at(rotate(directions, "icrs", grid.frame))
     if covered:
         pixels, place = np.unique(flat.astype(np.int64), return_inverse=True)
         stored = cube.values.reshape(len(cube.values), -1)[:, pixels].astype(float)
-        covered = np.isfinite(stored).all()
+        covered = bool(np.isfinite(stored).all())
     if not covered:
         raise InputError(
             f"the exposure file ({grid}) does not cover the sky that is needed. "

@@ -44,7 +44,7 @@ class Livetime:
     def cos_theta(self) -> Floats:
         """The value that stands for each bin."""
         count = self.seconds.shape[2]
-        return 1 - ((np.arange(count) + 0.5) / count) ** 2
+        return np.asarray(1 - ((np.arange(count) + 0.5) / count) ** 2)
 
     def pixels_at(self, directions: Floats) -> tuple[Ints, Ints]:
         """The distinct pixels of `directions`, and each direction's place among them."""
@@ -129,7 +129,7 @@ def write_livetime(path: str | Path, livetime: Livetime, *, overwrite: bool = Fa
             NBRBINS=count,
             COSMIN=0.0,
             PHIBINS=0,
-            **({"ZENMAX": livetime.max_zenith} if livetime.max_zenith < 180 else {}),
+            **({"ZENMAX": livetime.max_zenith, "ZENMIN": 0.0} if livetime.max_zenith < 180 else {}),
         )
     edges = cos_theta_edges(count)
     bounds = [

@@ -14,6 +14,7 @@ from skycounts.lat.energy_psf import EnergyPSF
 from skycounts.lat.filters import STANDARD_FILTER, Filter
 from skycounts.lat.instrument import Instrument
 from skycounts.lat.livetime import Livetime, nominal_livetime
+from skycounts.lat.livetime_sum import compute_livetime, pixels_touching
 from skycounts.lat.responses import Responses, newest_name, parse_name, read_responses
 from skycounts.lat.spacecraft import Spacecraft
 from skycounts.sky.coverage import ALL_SKY, Coverage, combined
@@ -137,23 +138,35 @@ class Observation:
         )
         return Coverage("the selection", cuts, times.clipped(*self.cuts.time))
 
+    def own_livetime(
+        self, cones: Sequence[Cone] | None = None, nside: int = 64, n_bins: int = 40
+    ) -> Livetime:
+        """A cube from the spacecraft files, for the photons' times and zenith cut."""
+        return self._compute(self.held(cones[0] if cones else None), cones, nside, n_bins)
+
+    def _compute(
+        self, held: Coverage, cones: Sequence[Cone] | None, nside: int = 64, n_bins: int = 40
+    ) -> Livetime:
+        if self.spacecraft is None:
+            raise InputError("livetime needs spacecraft files. Name them in data.spacecraft.")
+        consistency.require_describable(held.cuts)
+        zenith = held.cuts.zenith[1]
+        return compute_livetime(
+            self.spacecraft, held.times, max_zenith=zenith, fields=cones, nside=nside, n_bins=n_bins
+        )
+
     def prepare(self, cones: Sequence[Cone]) -> None:
         """Compute the livetime of many fields in one pass over the spacecraft files."""
         if self.livetime is None and self.spacecraft and cones:
             self._livetime_of(self.held(cones[0]), cones)
 
     def _livetime_of(self, held: Coverage, cones: Sequence[Cone]) -> Livetime:
-        from skycounts.lat.livetime_sum import compute_livetime, pixels_touching
-
         if (last := self._computed) and last.times and last.max_zenith == held.cuts.zenith[1]:
             same = np.array_equal(last.times.start, held.times.start)
             same = same and np.array_equal(last.times.stop, held.times.stop)
             if same and np.isfinite(last.seconds[0, pixels_touching(last.grid, cones), 0]).all():
                 return last
-        assert self.spacecraft is not None
-        self._computed = compute_livetime(
-            self.spacecraft, held.times, max_zenith=held.cuts.zenith[1], fields=cones
-        )
+        self._computed = self._compute(held, cones)
         return self._computed
 
     def instrument(self, cone: Cone | None = None) -> Instrument:
@@ -164,7 +177,9 @@ class Observation:
         """The instrument, and the notes that must be shown with its results."""
         held = self.held(cone)
         consistency.require_describable(held.cuts)
-        notes = self._check_stored(held)
+        notes = consistency.check_stored(
+            held, self.livetime, self.exposure, self.psf, self.allow_zenith_mismatch
+        )
         livetime, responses = self.livetime, None
         if livetime or self.spacecraft or self.nominal_exposure is not None:
             responses = self._responses_for(held.cuts)
@@ -186,32 +201,6 @@ class Observation:
     def field(self, cone: Cone | None = None) -> Field:
         instrument, notes = self.checked_instrument(cone)
         return Field(self.photons(cone), instrument, self.held(cone).times, notes)
-
-    def _check_stored(self, held: Coverage) -> tuple[str, ...]:
-        notes: tuple[str, ...] = ()
-        zenith, allowed = held.cuts.zenith[1], self.allow_zenith_mismatch
-        if self.livetime and not self.livetime.approximate:
-            consistency.require_same_times(held.times, self.livetime.times, "livetime cube")
-            notes += consistency.zenith_notes(
-                zenith, self.livetime.max_zenith, "livetime cube", allowed
-            )
-        if self.exposure:
-            stated = self.exposure.cuts
-            consistency.require_same_times(held.times, self.exposure.times, "exposure file")
-            consistency.require_same_events(held.cuts, stated, "exposure file's responses")
-            if stated.zenith != Cuts.zenith:
-                notes += consistency.zenith_notes(
-                    zenith, stated.zenith[1], "exposure file", allowed
-                )
-            elif zenith < 180:
-                notes += ("The exposure file states no zenith cut, so that was not checked.",)
-        if self.psf:
-            stated = self.psf.cuts
-            typed = stated.event_class is not None
-            consistency.require_same_events(held.cuts, stated, "PSF file's responses", typed)
-            if not typed:
-                notes += ("The PSF file states no event types, so they were not checked.",)
-        return notes
 
     def _responses_for(self, cuts: Cuts) -> Responses:
         if not (self.irfs or cuts.event_class):

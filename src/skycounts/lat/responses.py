@@ -133,7 +133,7 @@ class TypeResponse:
         below += (1 - share) * _exponential_power_cdf(offset[e, m], *shapes[4:])
         total = np.zeros(offset.shape)
         np.add.at(total, (e, m), (by_energy[e, e_node] * by_angle[m, m_node])[..., None] * below)
-        return np.maximum(np.diff(total), 0)
+        return np.asarray(np.maximum(np.diff(total), 0))
 
 
 def _exponential_power_cdf(

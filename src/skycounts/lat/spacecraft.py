@@ -67,7 +67,7 @@ class Spacecraft:
             keep = np.broadcast_to(condition.passes(columns), start.shape)
             return Intervals.merged(start, stop), Intervals.merged(start[keep], stop[keep])
 
-        parts = []
+        parts: list[tuple[Intervals, Intervals]] = []
         with progress("Finding good times", self.n_rows) as advance:
             for table in self._tables:
                 plain = [name for name in table.names if not table.dtype[name].shape]

@@ -108,7 +108,7 @@ def _energies(hdus: fits.HDUList) -> Floats:
             planes = [each for each in ("ENERGY", "ENERGY_TRUE", "MEV") if each in present]
             binned = name == "EBOUNDS" or "," in table.header.get("AXCOLS1", "")
             if (binned or not planes) and "E_MIN" in present and "E_MAX" in present:
-                return np.r_[column(table, "E_MIN", "keV"), column(table, "E_MAX", "keV")[-1]]
+                return np.append(column(table, "E_MIN", "keV"), column(table, "E_MAX", "keV")[-1])
             if planes:
                 return column(table, planes[0], "MeV")
     raise InputError("it has no table of energies (EBOUNDS or ENERGIES).")
@@ -137,20 +137,23 @@ def write_cube(
     if cube.approximate:
         hdus[0].header["APPROX"] = True, "made with a nominal livetime"
     if cube.binned:
-        columns = [
-            fits.Column("CHANNEL", "I", array=np.arange(1, len(energy))),
-            fits.Column("E_MIN", "D", "keV", array=energy[:-1] * 1e3),
-            fits.Column("E_MAX", "D", "keV", array=energy[1:] * 1e3),
-        ]
+        hdus.append(bounds_table(energy))
     else:
-        columns = [fits.Column("Energy", "D", "MeV", array=energy)]
-    hdus.append(
-        fits.BinTableHDU.from_columns(columns, name="EBOUNDS" if cube.binned else "ENERGIES")
-    )
+        column = fits.Column("Energy", "D", "MeV", array=energy)
+        hdus.append(fits.BinTableHDU.from_columns([column], name="ENERGIES"))
     if cube.times is not None:
         hdus.append(gti_table(cube.times))
     with new_file(path, overwrite) as scratch:
         fits.HDUList(hdus).writeto(scratch)
+
+
+def bounds_table(edges: Floats) -> fits.BinTableHDU:
+    columns = [
+        fits.Column("CHANNEL", "I", array=np.arange(1, len(edges))),
+        fits.Column("E_MIN", "D", "keV", array=edges[:-1] * 1e3),
+        fits.Column("E_MAX", "D", "keV", array=edges[1:] * 1e3),
+    ]
+    return fits.BinTableHDU.from_columns(columns, name="EBOUNDS")
 
 
 def _healpix_table(grid: HealpixGrid, cube: Cube, unit: str) -> fits.BinTableHDU:

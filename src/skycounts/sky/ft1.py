@@ -21,12 +21,12 @@ from skycounts.sky.fitsfile import extension, open_fits
 from skycounts.sky.gti import mission_time, times_in
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.photons import Photons, as_energy_range
+from skycounts.sky.row_order import IDENTITY, each_once
 from skycounts.sky.sky_index import SkyIndex
 from skycounts.sky.sphere import Cone, unit_vectors
 from skycounts.sky.tables import Column, Rows, TableFile, join, row_type, take
 
-_IDENTITY = ("TIME", "ENERGY", "RA", "DEC")  # photons that agree in these are one photon
-_KEPT = (*_IDENTITY, "L", "B", "ZENITH_ANGLE", "EVENT_CLASS", "EVENT_TYPE")
+_KEPT = (*IDENTITY, "L", "B", "ZENITH_ANGLE", "EVENT_CLASS", "EVENT_TYPE")
 
 
 def read_photons(
@@ -39,7 +39,7 @@ def read_photons(
     files
         Paths, glob patterns or list files.
     good_times
-        Keep only photons in these intervals and in their own file's.
+        Keep only photons in these intervals. Those of each file's GTI table always apply.
     selection
         `cone`, `energy`, `time`, `max_zenith`, `event_class`, `event_types`: see `select_cuts`.
     """
@@ -101,9 +101,10 @@ class PhotonFiles:
                 advance(1)
         self._files = sorted(opened, key=lambda file: file.coverage.times.span)
 
-    def __len__(self) -> int:
-        """The number of rows, before any cut."""
-        return sum(file.table.length for file in self._files)
+    @property
+    def is_store(self) -> bool:
+        """Whether this is one store, in which no photon is repeated."""
+        return len(self._files) == 1 and self._files[0].index is not None
 
     def columns(self, among: Sequence[str] | None = None) -> list[Column]:
         """The columns of fixed size that all files have."""
@@ -149,7 +150,8 @@ class PhotonFiles:
                     own.cone and wanted.cone and not own.cone.touches(wanted.cone)
                 ):
                     cuts = _still_to_apply(file, wanted)
-                    choose = partial(_chosen, cuts, None if good_times is None else times, dtype)
+                    settled = file.index and times.duration == file.coverage.times.duration
+                    choose = partial(_chosen, cuts, None if settled else times, dtype)
                     parts = file.index.parts(cuts.cone) if file.index and cuts.cone else None
                     yield from file.table.map(choose, parts)
                 advance(1)
@@ -158,7 +160,7 @@ class PhotonFiles:
         """The photons that pass: in order of time, or from one store in the store's order."""
         coverage, columns = self.coverage(wanted, good_times), self.columns(_KEPT)
         rows = join(list(self.blocks(wanted, good_times, columns)), row_type(columns))
-        if len(self._files) > 1 or self._files[0].index is None:
+        if not self.is_store:
             rows = each_once(rows)
         directions = np.empty((3, len(rows)))
 
@@ -181,7 +183,7 @@ def _open(path: Path) -> _File:
         events = extension(hdus, "EVENTS")
         require_pass8(events.header.get("PASS_VER"), "photons")
         table = TableFile.of(path, events)
-        table.require(*_IDENTITY, "ZENITH_ANGLE")
+        table.require(*IDENTITY, "ZENITH_ANGLE")
         cuts = Cuts.from_header(events.header)
         times = times_in(hdus).clipped(*cuts.time)
         coverage = Coverage(path.name, cuts, times, events.header.get("SIMULATE") is True)
@@ -201,7 +203,7 @@ def _still_to_apply(file: _File, wanted: Cuts) -> Cuts:
 
 
 def _chosen(cuts: Cuts, times: Intervals | None, dtype: np.dtype[np.void], rows: Rows) -> Rows:
-    time, energy, ra, dec = (rows[name].astype(float) for name in _IDENTITY)
+    time, energy, ra, dec = (rows[name].astype(float) for name in IDENTITY)
     if not np.isfinite(time + energy + ra + dec).all():
         raise InputError("some photons have no finite time, energy or position.")
     keep = _between(energy, cuts.energy) & _between(time, cuts.time)
@@ -223,18 +225,3 @@ def _chosen(cuts: Cuts, times: Intervals | None, dtype: np.dtype[np.void], rows:
 
 def _between(values: Floats, limits: Range) -> Bools:
     return (values > limits[0]) & (values <= limits[1])
-
-
-def each_once(rows: Rows) -> Rows:
-    """Photons in order of time, without those that repeat another."""
-    time = rows["TIME"].astype(float)
-    if (np.diff(time) > 0).all():
-        return rows
-    order = np.argsort(time)
-    same = np.diff(time[order]) == 0
-    tied = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
-    keys = np.array([rows[name][order[tied]] for name in _IDENTITY], dtype=float)
-    within = np.lexsort(keys[::-1])
-    order[tied] = order[tied][within]
-    repeats = tied[1:][~np.diff(keys[:, within], axis=1).any(axis=0)]
-    return take(rows, np.delete(order, repeats))

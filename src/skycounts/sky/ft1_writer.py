@@ -1,9 +1,7 @@
 """Write FT1 files and photon stores, in memory that does not grow with the number of photons."""
 
-import os
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +12,13 @@ from skycounts.core.arrays import Ints
 from skycounts.sky.coverage import Coverage, combined
 from skycounts.sky.cuts import Cuts
 from skycounts.sky.fitsfile import BLOCK, new_file
-from skycounts.sky.ft1 import PhotonFiles, each_once
+from skycounts.sky.ft1 import PhotonFiles
 from skycounts.sky.gti import gti_table, mission_keywords
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.photons import Photons
+from skycounts.sky.row_order import each_once, grouped, with_each_once
 from skycounts.sky.sky_index import N_CELLS, SkyIndex, cells_of
-from skycounts.sky.tables import Column, Rows, join, row_type, take
+from skycounts.sky.tables import Column, Rows, row_type, take
 
 _COLUMNS: list[Column] = [
     ("ENERGY", "E", "MeV"),
@@ -29,13 +28,7 @@ _COLUMNS: list[Column] = [
     ("EVENT_TYPE", "32X", None),
 ]
 _STORED = [*(name for name, _, _ in _COLUMNS), "THETA", "PHI"]
-_BYTES_AT_ONCE = 2**25
-_TIME_SLICES = 2**13
 _CELLS_PER_BUCKET = 8
-
-
-class _OutOfOrder(Exception):
-    pass
 
 
 def write_photons(
@@ -67,20 +60,10 @@ def write_selection(
 ) -> int:
     """Copy the photons that pass, with all their columns, in order of time. Returns how many."""
     held, columns = combined(files.coverage(wanted, good_times), wanted), files.columns()
-
-    def time_slice(rows: Rows) -> Ints:
-        slices = np.interp(rows["TIME"], held.times.span, (0, _TIME_SLICES - 1))
-        return np.asarray(slices, dtype=np.int16)
-
     with new_file(path, overwrite) as scratch:
-        try:
-            return _write(
-                scratch, columns, held, _rising(files.blocks(wanted, good_times, columns))
-            )
-        except _OutOfOrder:
-            blocks = files.blocks(wanted, good_times, columns)
-            groups = _grouped(blocks, time_slice, _TIME_SLICES, scratch.parent)
-            return _write(scratch, columns, held, map(each_once, groups))
+        write = partial(_write, scratch, columns, held)
+        blocks = partial(files.blocks, wanted, good_times, columns)
+        return with_each_once(write, blocks, held.times, scratch.parent)
 
 
 def write_store(
@@ -106,55 +89,10 @@ def write_store(
 
     with new_file(path, overwrite) as scratch:
         blocks = files.blocks(wanted, good_times, columns)
-        groups = _grouped(blocks, bucket, N_CELLS // _CELLS_PER_BUCKET, scratch.parent)
+        groups = grouped(blocks, bucket, N_CELLS // _CELLS_PER_BUCKET, scratch.parent)
         count = _write(scratch, columns, held, map(by_cell, groups))
         _append(scratch, SkyIndex(counts).table())
     return count
-
-
-def _rising(blocks: Iterable[Rows]) -> Iterator[Rows]:
-    last = -np.inf
-    for rows in filter(len, blocks):
-        if not (np.diff(rows["TIME"], prepend=last) > 0).all():
-            raise _OutOfOrder
-        last = rows["TIME"][-1]
-        yield rows
-
-
-def _batches(blocks: Iterable[Rows]) -> Iterator[Rows]:
-    batch: list[Rows] = []
-    size = 0
-    for rows in filter(len, blocks):
-        batch.append(rows)
-        size += rows.nbytes
-        if size >= _BYTES_AT_ONCE:
-            yield join(batch, rows.dtype)
-            batch, size = [], 0
-    if batch:
-        yield join(batch, batch[0].dtype)
-
-
-def _grouped(
-    blocks: Iterable[Rows], bucket_of: Callable[[Rows], Ints], n_buckets: int, folder: Path
-) -> Iterator[Rows]:
-    """The rows again, a few whole buckets at a time and in their order: a sort on disk."""
-    with tempfile.TemporaryFile(dir=folder) as spool:
-        runs = []  # for each batch, the byte at which each bucket starts
-        for rows in _batches(blocks):
-            buckets, dtype = bucket_of(rows), rows.dtype
-            first_rows = np.r_[0, np.cumsum(np.bincount(buckets, minlength=n_buckets))]
-            runs.append(spool.tell() + first_rows * dtype.itemsize)
-            spool.write(take(rows, np.argsort(buckets, kind="stable")).view(np.uint8).data)
-        if not runs:
-            return
-        before = sum(run - run[0] for run in runs)[:-1]
-        _, firsts = np.unique(before // _BYTES_AT_ONCE, return_index=True)
-        for low, high in pairwise([*firsts, n_buckets]):
-            group = bytearray()
-            for run in runs:
-                spool.seek(run[low])
-                group += spool.read(run[high] - run[low])
-            yield np.frombuffer(group, dtype)
 
 
 def _write(path: Path, columns: Sequence[Column], held: Coverage, blocks: Iterable[Rows]) -> int:
@@ -175,7 +113,7 @@ def _write(path: Path, columns: Sequence[Column], held: Coverage, blocks: Iterab
         size = sum(file.write(rows.view(np.uint8).data) for rows in blocks)
         file.write(bytes(-size % BLOCK))
         header["NAXIS2"] = count = size // int(header["NAXIS1"])
-        file.seek(start, os.SEEK_SET)
+        file.seek(start)
         file.write(header.tostring().encode())
     _append(path, gti_table(held.times))
     return count

@@ -15,12 +15,12 @@ from skycounts.sky.cuts import Cuts, Range
 from skycounts.sky.event_bits import ALL_TYPES, TypesLike, type_mask
 from skycounts.sky.frames import rotate
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.sphere import Cone, lon_lat, vectors_of
+from skycounts.sky.sphere import Cone, lon_lat, unit_vectors, vectors_of
 
 if TYPE_CHECKING:
     from astropy.coordinates import SkyCoord
 
-_COORDINATES = {"icrs": ("RA", "DEC"), "galactic": ("L", "B")}
+COORDINATES = {"icrs": ("RA", "DEC"), "galactic": ("L", "B")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +113,8 @@ class Photons:
 
     def lon_lat(self, frame: str) -> tuple[Floats, Floats]:
         """Coordinates in "icrs" or "galactic": the file's own where it has them, as gtbin uses."""
-        lon, lat = _COORDINATES[frame]
-        if lon in self.columns and lat in self.columns:
-            return self.columns[lon].astype(float), self.columns[lat].astype(float)
+        if "RA" in self.columns:
+            return coordinates_in(self.columns, frame)
         return lon_lat(rotate(self.directions, "icrs", frame))
 
     def where(self, keep: Bools) -> Self:
@@ -147,13 +146,16 @@ class Photons:
     @property
     def times(self) -> Intervals:
         """The good times."""
-        return self.held().times
+        return combined(self.coverage, Cuts(cone=self.within), whole=False).times
 
-    def held(self) -> Coverage:
-        """The cuts and good times of the list as a whole. Raises unless it is complete in them."""
+    def held(self, field: Cone | None = None) -> Coverage:
+        """The cuts and good times of the list as a whole.
+
+        Raises unless it is complete in them, or at least in their part inside `field`.
+        """
         zenith = Cuts.zenith if self.max_zenith is None else (0.0, self.max_zenith)
         cone = self.cone if self.within else None
-        if self.within and cone:
+        if self.within and cone and not (field and self.within.covers(field)):
             self._require_within(cone)
         return combined(self.coverage, Cuts(cone=cone, zenith=zenith))
 
@@ -168,6 +170,14 @@ class Photons:
                 f"the photons were selected within {self.within}, which does not match {field}. "
                 "Select a cone that lies inside the files' own, and that holds the field."
             )
+
+
+def coordinates_in(columns: Mapping[str, NDArray[Any]], frame: str) -> tuple[Floats, Floats]:
+    """Longitude and latitude from the columns of an FT1 file."""
+    lon, lat = COORDINATES[frame]
+    if lon in columns and lat in columns:
+        return columns[lon].astype(float), columns[lat].astype(float)
+    return lon_lat(rotate(unit_vectors(columns["RA"], columns["DEC"]), "icrs", frame))
 
 
 def _require_one_each(directions: Floats, energy: Floats) -> None:

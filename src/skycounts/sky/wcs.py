@@ -41,7 +41,7 @@ class WcsGrid:
         self._keywords = {key: keywords[key] for key in _KEYS if keywords.get(key) is not None}
         kinds = [str(keywords.get(f"CTYPE{axis}", "")) for axis in (1, 2)]
         frames = [name for name, axes in _AXES.items() if axes == (kinds[0][:4], kinds[1][:4])]
-        if not frames or kinds[0][5:] not in PRJ_CODES:
+        if not frames or kinds[0][5:] not in (*PRJ_CODES, "GLS"):
             raise InputError(f"the axes {kinds} are not a projection of RA and Dec, or l and b.")
         if min(shape) < 1 or shape[0] * shape[1] > MAX_PIXELS:
             raise InputError(
@@ -183,4 +183,4 @@ class WcsGrid:
         held = np.isfinite(self._corners[0])
         if cone is not None:
             held &= cone.contains(self._corners)
-        return held[1:, 1:] & held[:-1, :-1] & held[1:, :-1] & held[:-1, 1:]
+        return np.asarray(held[1:, 1:] & held[:-1, :-1] & held[1:, :-1] & held[:-1, 1:])

@@ -1,5 +1,8 @@
 """From the `data` and `selection` sections to photons and an instrument that belong together."""
 
+from dataclasses import asdict
+from typing import Any
+
 from skycounts.core.arrays import Ints
 from skycounts.core.errors import InputError
 from skycounts.lat.energy_psf import read_psf
@@ -8,7 +11,9 @@ from skycounts.lat.livetime import read_livetime
 from skycounts.lat.observation import Observation
 from skycounts.lat.spacecraft import Spacecraft
 from skycounts.lat.weighted import BandMaps, band_maps
+from skycounts.sky.coverage import Coverage
 from skycounts.sky.cubes import read_cube
+from skycounts.sky.event_bits import ALL_TYPES
 from skycounts.sky.ft1 import PhotonFiles
 from skycounts.sky.gti import read_good_times
 from skycounts.sky.healpix import HealpixGrid
@@ -47,3 +52,17 @@ def healpix_inputs(
 ) -> BandMaps:
     """Counts, and exposure and PSF weighted with dN/dE ~ E^-`index`: see `lat.band_maps`."""
     return band_maps(open_observation(data, selection), grid, pixels, index)
+
+
+def describe(held: Coverage) -> dict[str, Any]:
+    """The cuts and times of some photons, for `result.json`."""
+    cuts = held.cuts
+    return {
+        "cone_deg": asdict(cuts.cone) if cuts.cone else None,
+        "energy_gev": [limit / 1e3 for limit in cuts.energy],
+        "time_s": held.times.span,
+        "good_time_s": held.times.duration,
+        "max_zenith_deg": cuts.zenith[1],
+        "event_class": cuts.event_class,
+        "event_types": cuts.event_type or ALL_TYPES,
+    }
