@@ -8,10 +8,9 @@ import numpy as np
 from skycounts.core.errors import InputError
 from skycounts.core.threads import single_threaded_blas
 from skycounts.emission.diffuse import SpectrumTable
-from skycounts.lat.binning import add_counts
+from skycounts.lat.binning import bin_photons
 from skycounts.lat.folding_response import Channel, FieldResponse
 from skycounts.lat.instrument import Instrument
-from skycounts.sky.coverage import ALL_SKY, require_coverage
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.event_bits import type_label
 from skycounts.sky.photons import Photons
@@ -35,7 +34,6 @@ def bin_field(
     jointly; each may have an isotropic spectrum of its own.
     """
     require_size(grid.shape, len(bins) * len(components or [None]))
-    require_coverage(photons.coverage, photons.cone or ALL_SKY, bins.range, photons.max_zenith)
     parts = [(photons, Channel(instrument))]
     if components:
         union = np.bitwise_or.reduce(list(components))
@@ -48,12 +46,10 @@ def bin_field(
             (photons.of_types(mask), Channel(_of_types(instrument, mask), table))
             for mask, table in components.items()
         ]
-    counts = np.zeros((len(parts), len(bins), *grid.shape), np.int32)
-    for cube, (some, _) in zip(counts, parts, strict=True):
-        add_counts(cube, grid, bins, some.energy, *some.lon_lat(grid.frame))
+    counts = np.concatenate([bin_photons(some, grid, bins).values for some, _ in parts])
     response = FieldResponse([channel for _, channel in parts], grid.center, bins, dispersion)
     cones = [cone for cone in (photons.cone, photons.within) if cone]
-    return BinnedField.from_counts(grid, response, counts.reshape(-1, *grid.shape), *cones)
+    return BinnedField.from_counts(grid, response, counts, *cones)
 
 
 def _of_types(instrument: Instrument, mask: int) -> Instrument:
