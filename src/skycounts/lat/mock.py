@@ -33,7 +33,7 @@ Events = np.ndarray  # of EVENT
 _TILES, _CELLS, _FINEST = 8, 64, 1024
 _TILE_RADIUS, _CELL_SIZE = 8.0, 0.92  # deg
 _ONE_RESPONSE = 25.0  # deg: a cone up to this has the PSF and dispersion of its centre
-_TRUE_STEP, _MEASURED_STEP = 0.1, 0.02  # in ln E
+_TRUE_STEP, _MEASURED_STEP = 0.1, 0.04  # in ln E
 
 
 def _vectors(pixels: Ints, nside: int, offsets: Floats | None = None) -> Floats:

@@ -48,14 +48,15 @@ class Likelihood:
         made = {s.name: Term.of(s, self.field) for s in sources if not isinstance(s.spatial, Point)}
         made |= {t.source.name: t for t in thread_map(lambda s: Term.of(s, self.field), points)}
         for source in sources:
-            self._put(made[source.name])
+            self.put(made[source.name])
 
     def remove(self, name: str) -> None:
         self.expected = self.without(name)
         del self.terms[name]
         self.adjusted.pop(name, None)
 
-    def _put(self, term: Term) -> None:
+    def put(self, term: Term) -> None:
+        """Add a term, or replace that of the same name."""
         rest = self.without(term.source.name) if term.source.name in self.terms else self.expected
         self.expected = rest + term.in_voxels(self.field.voxels)
         self.terms[term.source.name] = term
@@ -125,7 +126,7 @@ class Likelihood:
             if not (stale and best.converged):
                 return best.converged
             for source in stale:
-                self._put(Term.of(source, self.field))
+                self.put(Term.of(source, self.field))
         return not free
 
     @single_threaded_blas()

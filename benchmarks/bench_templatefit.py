@@ -1,0 +1,219 @@
+"""The template model of the paper's field, on simulated photons, beside gammapy.
+
+The field has 400 x 400 x 16 voxels, its 4FGL sources and 14 years of exposure. The Galactic model
+is the coarse one, enlarged to the official file's 465 MB.
+"""
+
+import json
+import tempfile
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from astropy import units as u
+from astropy.coordinates import SkyCoord
+
+from benchmarks.measure import Row, Skipped, command_rows, median_seconds, seconds, shared_data
+from skycounts import lat, sky
+from skycounts.core.threads import thread_count
+from skycounts.emission.diffuse import read_map_cube, read_spectrum_table
+from skycounts.emission.sources import catalog_sources, galactic_source, isotropic_source
+from skycounts.emission.spatial_forms import Point
+from skycounts.lat.mock import PhotonSimulator
+from skycounts.sky.cubes import Cube, write_cube
+from skycounts.sky.ft1_writer import write_photons
+from skycounts.sky.intervals import Intervals
+from skycounts.sky.wcs import WcsGrid
+from skycounts.templatefit import Likelihood, bin_field, fit_template_model, ts_map
+
+CENTER = SkyCoord(260.05, 57.92, unit="deg")  # Draco
+BINS = sky.EnergyBins.logarithmic(1 * u.GeV, 100 * u.GeV, 16)
+TIMES = Intervals.merged([239557417], [681169985])
+PEER_PSF_RADIUS = 3.0  # deg; ours is not cut
+
+
+def write_galactic(path, data):
+    coarse = read_map_cube(data / "diffuse/gll_iem_v07_coarse.fits.gz")
+    origin = SkyCoord(0, 0, unit="deg", frame="galactic")
+    grid = WcsGrid.around(origin, (360, 180.125), 0.125, "galactic", "CAR")
+    values = np.repeat(np.repeat(coarse.data, 11, axis=1), 12, axis=2)
+    write_cube(path, Cube(grid, values, coarse.energies))
+    return path
+
+
+def fourteen_years(data):
+    """The pointing of three real days, stretched to 6e11 cm2 s at the field."""
+    responses = lat.read_responses("P8R3_SOURCE_V3", data / "caldb", 3)
+    days = Intervals.merged([645196187], [645448376])
+    short = lat.compute_livetime(
+        lat.Spacecraft(data / "nova-her/SC00.fits.gz"), days, max_zenith=90
+    )
+    exposure = lat.Instrument(responses, short).exposure(
+        sky.Cone.around(CENTER, 1).center[:, None], [1e4]
+    )
+    livetime = replace(short, seconds=short.seconds * (6e11 / exposure.item()), times=TIMES)
+    return lat.Instrument(responses, livetime)
+
+
+def peer_dataset(field, instrument, sources):
+    """The same counts, responses and model in gammapy, with the model evaluated once."""
+    from gammapy.datasets import MapDataset
+    from gammapy.irf import EDispKernel, EDispKernelMap, PSFMap
+    from gammapy.maps import Map, MapAxis, RegionGeom, WcsGeom
+    from gammapy.modeling import models
+
+    reco = MapAxis.from_energy_edges(BINS.edges * u.MeV)
+    true = MapAxis.from_energy_edges(np.logspace(2.75, 5.25, 21) * u.MeV, name="energy_true")
+    energy, grid = true.center.to_value("MeV"), field.grid
+    geom = WcsGeom.create(skydir=CENTER, npix=400, binsz=0.05, proj="AIT", axes=[reco])
+    radius = MapAxis.from_edges(np.linspace(0, PEER_PSF_RADIUS, 301), name="rad", unit="deg")
+    profile = instrument.psf(grid.center, energy).profile(radius.center.value)
+    psf = Map.from_geom(
+        RegionGeom.from_regions(CENTER, axes=[radius, true]),
+        data=profile[..., None, None],
+        unit="sr-1",
+    )
+    matrix = instrument.dispersion(grid.center, energy, BINS.edges)
+    exposure = instrument.exposure(grid.directions, energy)
+    dataset = MapDataset(
+        counts=Map.from_geom(geom, data=field.counts.astype(float)),
+        exposure=Map.from_geom(geom.to_image().to_cube([true]), data=exposure, unit="cm2 s"),
+        psf=PSFMap(psf),
+        edisp=EDispKernelMap.from_edisp_kernel(EDispKernel([true, reco], data=matrix)),
+        mask_safe=Map.from_geom(geom, data=True, dtype=bool),
+    )
+    density = u.Unit("cm-2 s-1 MeV-1")
+    cube, table = sources[0].spatial, sources[1].spectrum.table
+    whole = WcsGeom.create(npix=(2880, 1441), binsz=0.125, frame="galactic", proj="CAR")
+    planes = MapAxis.from_nodes(cube.energies * u.MeV, name="energy_true", interp="log")
+    galactic = Map.from_geom(whole.to_cube([planes]), data=cube.data, unit=density / u.sr)
+    cutout = galactic.cutout(CENTER, (40 * u.deg, 36 * u.deg))
+    parts = [
+        models.SkyModel(
+            models.PowerLawNormSpectralModel(reference="1 GeV"),
+            models.TemplateSpatialModel(cutout, normalize=False, filename="galactic.fits"),
+            name="galdiff",
+        ),
+        models.create_fermi_isotropic_diffuse_model(table.path).copy(name="isodiff"),
+    ]
+    nodes = np.geomspace(300, 3e5, 31)
+    for source in sources[2:]:
+        spectrum = models.TemplateSpectralModel(
+            nodes * u.MeV, source.spectrum.density(nodes) * density
+        )
+        place = models.PointSpatialModel.from_position(SkyCoord(*source.position, unit="deg"))
+        parts.append(models.SkyModel(spectrum, place, name=source.name))
+    dataset.models = parts
+    dataset.npred()
+    return dataset
+
+
+def peer_rows(field, instrument, sources, build):
+    try:
+        from gammapy.estimators import TSMapEstimator
+        from gammapy.modeling import Fit, models
+    except ImportError:
+        raise Skipped("gammapy is not installed") from None
+    likelihood, made = Likelihood(field, sources), []
+    peer = seconds(lambda: made.append(peer_dataset(field, instrument, sources)))
+    [dataset] = made
+    total = sum(term.npred for term in likelihood.terms.values())
+    np.testing.assert_allclose(dataset.npred().data.sum(), total, rtol=0.03)
+    job = f"Build the template model, 400 x 400 x 16, {len(sources)} sources"
+    yield Row(job, build, baseline=("gammapy", peer), speedup=20)
+
+    brightest = sorted(sources[2:], key=lambda source: -likelihood.term(source.name).npred)[:9]
+    free = {source.name: [source.spectrum.norm] for source in [*sources[:2], *brightest]}
+    free["galdiff"].append("Index")
+
+    def fit():
+        fresh = Likelihood(field, sources)
+        return seconds(lambda: (fresh.fit(free), fresh.covariance(free)))
+
+    ours = sorted(fit() for _ in range(3))[1]
+    # To gammapy's advantage, its fixed sources are summed beforehand.
+    fixed = [name for name in dataset.models.names if name not in free]
+    dataset.background = dataset.npred_signal(fixed).sum_over_axes(["models"], keepdims=False)
+    dataset.models = [dataset.models[name] for name in free]
+    dataset.models.freeze()
+    for model in dataset.models:
+        model.parameters["norm"].frozen = False
+    dataset.models["galdiff"].parameters["tilt"].frozen = False
+    dataset.npred()
+    peer = seconds(lambda: Fit().run([dataset]))
+    yield Row("Fit 12 parameters of it, with errors", ours, baseline=("gammapy", peer), speedup=20)
+
+    likelihood.fit(free)
+    trial = models.SkyModel(models.PowerLawSpectralModel(index=2), models.PointSpatialModel())
+    estimator = TSMapEstimator(
+        trial,
+        kernel_width="3 deg",
+        selection_optional=[],
+        sum_over_energy_groups=False,
+        n_jobs=thread_count(),
+    )
+    peer = seconds(lambda: made.append(estimator.run(dataset)))
+    theirs, inner = np.maximum(made[-1].sqrt_ts.data[0], 0), np.s_[40:-40, 40:-40]
+    assert (
+        np.corrcoef(theirs[inner].ravel(), np.sqrt(ts_map(likelihood).ts[inner]).ravel())[0, 1]
+        > 0.9
+    )
+    ours = median_seconds(lambda: ts_map(likelihood), 3)
+    yield Row("TS map of it", ours, baseline=("gammapy", peer), speedup=20)
+
+
+def run():
+    shared = shared_data()
+    data = shared / "data/lat"
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, instrument = Path(scratch), fourteen_years(data)
+        files = {
+            "galactic": str(write_galactic(folder / "galactic.fits", data)),
+            "isotropic": str(data / "diffuse/iso_P8R3_SOURCE_V3_v1.txt"),
+        }
+        catalog = data / "4fgl/gll_psc_v35.fit.gz"
+        sources = [
+            galactic_source(read_map_cube(files["galactic"])),
+            isotropic_source(read_spectrum_table(files["isotropic"])),
+            *catalog_sources(sky.read_catalog(catalog), sky.Cone.around(CENTER, 15)),
+        ]
+        assert all(isinstance(source.spatial, Point) for source in sources[2:])
+        simulator = PhotonSimulator(
+            sources, instrument, sky.Cone.around(CENTER, 15), BINS.range * u.MeV, TIMES
+        )
+        photons = simulator.photons()
+        yield Row(
+            f"Simulate {len(photons):,} photons in a 15 deg cone",
+            median_seconds(simulator.photons, 1),
+        )
+        write_photons(folder / "photons.fits", photons)
+        lat.write_livetime(folder / "livetime.fits", instrument.livetime)
+        config = {
+            "data": {
+                "events": "photons.fits",
+                "livetime": "livetime.fits",
+                "caldb": str(data / "caldb"),
+            },
+            "center": {"ra": CENTER.ra.deg, "dec": CENTER.dec.deg},
+            "diffuse": files,
+            "catalog": str(catalog),
+        }
+        (folder / "fit.yaml").write_text(json.dumps(config))
+        job = "`lat fit` of the paper's field, from livetime to report"
+        yield from command_rows(job, "lat", "fit", folder / "fit.yaml", limit=10, memory_limit=1000)
+        example = shared / "examples/three-models.yaml"
+        yield from command_rows("`background three-models.yaml`", "background", example)
+
+        def new_field():
+            fresh = lat.Instrument(instrument.responses, instrument.livetime)
+            return bin_field(photons, fresh, WcsGrid.around(CENTER, 20, 0.05), BINS)
+
+        whole = median_seconds(lambda: fit_template_model(new_field(), sources), 3)
+        yield Row("The whole FT procedure on the paper's field, from Python", whole)
+        # As for gammapy, the clock starts with counts and an instrument at hand.
+        field = new_field()
+        build = median_seconds(lambda: Likelihood(replace(field), sources), 3)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield from peer_rows(field, instrument, sources, build)

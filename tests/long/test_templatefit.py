@@ -1,0 +1,151 @@
+"""The whole FT procedure on simulated fields of the paper's size, with real responses and 4FGL.
+
+Each field lies at |b| > 15 deg, holds 14 years of photons, and has sources that its catalogue
+lacks. `pytest -s` prints the measured figures.
+"""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from astropy import units as u
+from astropy.coordinates import SkyCoord
+from scipy import stats
+from shared_data import SHARED, needs_data
+from toy_lat import BINS, TIMES, power_law
+
+from skycounts import lat, sky
+from skycounts.emission.diffuse import read_map_cube, read_spectrum_table
+from skycounts.emission.sources import catalog_sources, galactic_source, isotropic_source
+from skycounts.lat.mock import PhotonSimulator
+from skycounts.sky.sphere import Cone, lon_lat, separation
+from skycounts.sky.wcs import WcsGrid
+from skycounts.templatefit import Likelihood, bin_field, fit_template_model
+
+pytestmark = needs_data
+LAT = SHARED / "data/lat"
+FIELDS = int(os.environ.get("SKYCOUNTS_TEST_FIELDS", 100))
+HIDDEN = 6
+
+
+def expected_ts(likelihood, name):
+    """That of counts equal to the true model's."""
+    cells = likelihood.field.fitted_cells
+    source = likelihood.term(name).source
+    near = cells.take(np.flatnonzero(separation(cells.centers, source.spatial.center) < 2.5))
+    total, own = (likelihood.counts_in(near, names).astype(float) for names in (None, [name]))
+    return 2 * np.sum(total * np.log(total / (total - own)) - own)
+
+
+def scaled(source, factor):
+    spectrum = source.spectrum
+    value = {spectrum.norm: spectrum[spectrum.norm] * factor}
+    return replace(source, spectrum=spectrum.changed("value", value))
+
+
+def one_field(seed, instrument, catalog, diffuse):
+    rng = np.random.default_rng(seed)
+    latitude = np.degrees(np.arcsin(rng.uniform(np.sin(np.radians(15)), 1))) * rng.choice([-1, 1])
+    center = SkyCoord(rng.uniform(0, 360), latitude, unit="deg", frame="galactic")
+    grid = WcsGrid.around(center, 20, 0.05)
+    known = catalog_sources(catalog, Cone.around(center, 15), LAT / "4fgl/Extended_14years")
+    # The fit starts from the catalogue, which is not the truth.
+    truth = [scaled(s, rng.uniform(0.85, 1.15)) for s in diffuse]
+    truth += [scaled(s, rng.uniform(0.7, 1.4)) for s in known]
+    places = np.array([s.spatial.center for s in known]).T
+    hidden = []
+    while len(hidden) < HIDDEN:
+        place = grid.directions_at(*rng.uniform(10, 390, 2))
+        if separation(places, place).min() > 0.5:
+            source = power_law(
+                f"hidden {len(hidden)}", tuple(lon_lat(place)), 1, -rng.uniform(1.8, 2.6)
+            )
+            flux = 10 ** rng.uniform(-10.3, -9.3)  # above 1 GeV
+            hidden.append(scaled(source, flux / source.spectrum.flux(BINS.range)))
+            places = np.c_[places, place]
+    simulator = PhotonSimulator(
+        truth + hidden, instrument, Cone.around(center, 14.3), BINS.range * u.MeV, TIMES
+    )
+    field = bin_field(simulator.photons(seed), instrument, grid, BINS)
+    fit = fit_template_model(field, [*diffuse, *known])
+    true_model = Likelihood(field, truth + hidden)
+    found = {
+        key: [] for key in ("galdiff", "isodiff", "index", "final", "all", "hidden", "covered")
+    }
+    for source in truth:
+        ours = fit[source.name]
+        if source.is_diffuse:
+            norm = ours.source.spectrum.parameters[source.spectrum.norm]
+            found[source.name].append(
+                (norm.value - source.spectrum[source.spectrum.norm]) / norm.error
+            )
+        elif true_model.ts(source.name) > 40 and expected_ts(true_model, source.name) > 100:
+            pull = (ours.flux - source.spectrum.flux(BINS.range)) / ours.flux_error
+            found["all"].append(pull)
+            found["final"] += [pull] * (source.name in fit.free)
+    index = fit["galdiff"].source.spectrum.parameters["Index"]
+    found["index"].append(index.value / index.error)
+    new = np.reshape([each.source.spatial.center for each in fit.new_sources], (-1, 3)).T
+    false = np.ones(new.shape[1], bool)
+    for source in hidden:
+        offsets = separation(new, source.spatial.center)
+        false &= offsets > 0.3
+        if expected_ts(true_model, source.name) > 50:
+            found["hidden"].append(matched := offsets.min(initial=9) < 0.3)
+            if matched:
+                radius = fit.new_sources[offsets.argmin()].location.radius_95
+                found["covered"].append(offsets.min() < radius)
+    # Fixed positions 2 deg apart, and 1 deg or more from every source.
+    lattice = np.s_[20::40, 20::40]
+    clear = [separation(grid.directions[:, *lattice], place) > 1 for place in places.T]
+    found["empty"] = fit.ts_map().ts[lattice][np.all(clear, axis=0)].tolist()
+    return found | {"false": [false.sum()], "converged": [fit.converged]}
+
+
+@pytest.fixture(scope="module")
+def found():
+    responses = lat.read_responses("P8R3_SOURCE_V3", LAT / "caldb", 3)
+    instrument = lat.Instrument(responses, lat.nominal_livetime(responses, "6e11 cm2 s"))
+    catalog = sky.read_catalog(LAT / "4fgl/gll_psc_v35.fit.gz")
+    diffuse = [
+        galactic_source(read_map_cube(LAT / "diffuse/gll_iem_v07_coarse.fits.gz")),
+        isotropic_source(read_spectrum_table(LAT / "diffuse/iso_P8R3_SOURCE_V3_v1.txt")),
+    ]
+    fields = [one_field(seed, instrument, catalog, diffuse) for seed in range(FIELDS)]
+    return {key: np.concatenate([field[key] for field in fields]) for key in fields[0]}
+
+
+def test_every_fit_converges(found):
+    assert found["converged"].all()
+
+
+@pytest.mark.parametrize("what", ["galdiff", "isodiff", "index", "final", "all"])
+def test_pulls_have_mean_0_and_width_1(found, what):
+    pulls, error = found[what], 1 / np.sqrt(len(found[what]))
+    print(
+        f"\n{what}: {len(pulls)} pulls, mean {pulls.mean():.3f} +- {error:.3f}, width {pulls.std():.3f} +- {error / 2**0.5:.3f}"
+    )
+    assert abs(pulls.mean()) < 3 * error
+    assert abs(pulls.std() - 1) < 3 * error / 2**0.5
+
+
+def test_hidden_sources_are_found_and_their_circles_cover(found):
+    hidden, covered = found["hidden"], found["covered"]
+    print(f"\nfound {hidden.sum():.0f} of {len(hidden)}; covered {covered.mean():.3f}")
+    print(f"false sources a field: {found['false'].mean():.3f}")
+    assert hidden.mean() >= 0.95
+    assert stats.binomtest(int(covered.sum()), len(covered), 0.95).pvalue > 0.003
+    assert found["false"].mean() < 0.5
+
+
+def test_ts_at_empty_positions_follows_half_a_chi_square(found):
+    ts = found["empty"]
+    for level in (0, 1, 2.706, 6.635, 9):
+        expected = stats.chi2.sf(level, 1) / 2
+        print(f"\nTS > {level} at {np.mean(ts > level):.4f} of {len(ts)}; expected {expected:.4f}")
+    for level in (1, 2.706, 6.635, 9):
+        assert (
+            stats.binomtest(int(np.sum(ts > level)), len(ts), stats.chi2.sf(level, 1) / 2).pvalue
+            > 0.003
+        )
