@@ -6,8 +6,18 @@ from typing import Annotated
 import typer
 
 from skycounts import __version__
-from skycounts.cli import lat, lat_model
-from skycounts.cli.common import ConfigFile, Out, Overwrite, Seed, friendly, run_folder, show
+from skycounts.cli import lat, lat_model, paper
+from skycounts.cli.common import (
+    ConfigFile,
+    Out,
+    Overwrite,
+    Scheduler,
+    Seed,
+    Threads,
+    friendly,
+    run_folder,
+    show,
+)
 from skycounts.workflows.init import kinds, write_starter
 
 app = typer.Typer(
@@ -17,6 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 lat.app.add_typer(lat_model.app)
+app.add_typer(paper.app, name="paper")
 app.add_typer(lat.app, name="lat")
 
 
@@ -36,6 +47,17 @@ def main(
 
 
 @app.command()
+def demo(out: Out = None, seed: Seed = None, overwrite: Overwrite = False) -> None:
+    """Run both analyses on a small simulated sky. Needs no download."""
+    with friendly():
+        from skycounts.workflows.config.base import Config
+        from skycounts.workflows.demo import run_demo
+
+        outcome = run_demo(Config(seed=seed or 0), run_folder(out, "demo"), overwrite)
+    show(outcome)
+
+
+@app.command()
 def init(
     kind: Annotated[str, typer.Argument(metavar="KIND", help=f"One of: {', '.join(kinds())}.")],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: KIND.yaml.")] = None,
@@ -46,6 +68,60 @@ def init(
     with friendly():
         write_starter(kind, path, overwrite)
     typer.echo(f"Wrote {path}. Put in your own files, then run it.")
+
+
+@app.command()
+def fit(
+    config: ConfigFile,
+    out: Out = None,
+    seed: Seed = None,
+    workers: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Is this excess smooth, or point sources?"""
+    with friendly(workers):
+        from skycounts.workflows.config.fit import FitConfig
+        from skycounts.workflows.fit import run_fit
+
+        outcome = run_fit(FitConfig.read(config, seed), run_folder(out, config.stem), overwrite)
+    show(outcome)
+
+
+@app.command()
+def simulate(
+    config: ConfigFile,
+    out: Out = None,
+    seed: Seed = None,
+    workers: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make mock maps with their true sources, or mock photons."""
+    with friendly(workers):
+        from skycounts.workflows.config.mocks import SimulateConfig
+        from skycounts.workflows.simulate import run_simulate
+
+        settings = SimulateConfig.read(config, seed)
+        outcome = run_simulate(settings, run_folder(out, config.stem), overwrite)
+    show(outcome)
+
+
+@app.command()
+def calibrate(
+    config: ConfigFile,
+    out: Out = None,
+    seed: Seed = None,
+    workers: Threads = None,
+    scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """How often would each kind of sky give such a Bayes factor?"""
+    with friendly(workers):
+        from skycounts.workflows.calibrate import run_calibrate
+        from skycounts.workflows.config.mocks import CalibrateConfig
+
+        settings = CalibrateConfig.read(config, seed)
+        outcome = run_calibrate(settings, run_folder(out, config.stem), overwrite, scheduler)
+    show(outcome)
 
 
 @app.command()

@@ -9,6 +9,7 @@ import typer
 
 from skycounts.core.errors import SkycountsError
 from skycounts.core.progress import show_progress
+from skycounts.core.threads import use_threads
 
 if TYPE_CHECKING:
     from skycounts.workflows.run import Outcome
@@ -20,6 +21,12 @@ Out = Annotated[
 ]
 Seed = Annotated[int | None, typer.Option(min=0, metavar="N", help="Seed of the random numbers.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing result.")]
+Threads = Annotated[
+    int | None, typer.Option("--workers", min=1, metavar="N", help="Local cores. Default: all.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+]
 
 
 def run_folder(out: Path | None, name: str) -> Path:
@@ -27,10 +34,10 @@ def run_folder(out: Path | None, name: str) -> Path:
 
 
 @contextmanager
-def friendly() -> Iterator[None]:
+def friendly(threads: int | None = None) -> Iterator[None]:
     """Show progress, and turn what the user can mend into a message and an exit code."""
     try:
-        with show_progress():
+        with show_progress(), use_threads(threads):
             yield
     except (SkycountsError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)

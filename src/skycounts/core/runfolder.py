@@ -101,6 +101,9 @@ def claim_folder(
         ) from error
     try:
         yield RunFolder(path, overwrite, inputs)
+    except InputError:  # the input has to change, so saved work cannot be used again
+        shutil.rmtree(work / "checkpoints", ignore_errors=True)
+        raise
     except OSError as error:
         raise OutputError(f"cannot finish the run in {path}: {error}.") from error
     finally:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from skycounts.core.errors import InputError
 
@@ -61,3 +61,34 @@ def thread_map(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> 
 def pieces(length: int, size: int) -> list[slice]:
     """Consecutive slices of at most `size` items that cover `range(length)`."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+class _BlasLimit:
+    """Counts its users, because the limit is one for the whole process."""
+
+    lock, users = threading.Lock(), 0
+    limiter: Any = None
+
+
+@cache
+def _blas() -> Any:
+    import numpy  # noqa: F401  (its BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """BLAS threads would fight ours for the cores, and could make sums depend on their number."""
+    with _BlasLimit.lock:
+        _BlasLimit.users += 1
+        if _BlasLimit.users == 1:
+            _BlasLimit.limiter = _blas().limit(limits=1, user_api="blas")
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.users -= 1
+            if _BlasLimit.users == 0:
+                _BlasLimit.limiter.restore_original_limits()

@@ -1,1 +1,12 @@
+from .galactic_sources import DiskDensity as DiskDensity
+from .galactic_sources import GalacticSources as GalacticSources
+from .galactic_sources import SphericalDensity as SphericalDensity
+from .halos import NFW as NFW
+from .halos import Burkert as Burkert
+from .halos import Einasto as Einasto
+from .luminosity import LogNormalLuminosity as LogNormalLuminosity
+from .luminosity import PowerLawLuminosity as PowerLawLuminosity
+from .pppc import read_pppc as read_pppc
+from .sky_diffuse import AnalyticDiffuse as AnalyticDiffuse
+from .sky_diffuse import DiffuseBand as DiffuseBand
 from .source_counts import SourceCounts as SourceCounts

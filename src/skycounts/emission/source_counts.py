@@ -32,7 +32,10 @@ def check_shape(breaks: Floats, slopes: Floats) -> None:
             f"the last slope reaches {slopes[..., -1].max():g}, so the flux of faint sources "
             "diverges. It must be below 2; slopes run from bright to faint."
         )
-    for name, values, (low, high) in ("slopes", slopes, SLOPE_LIMITS), ("breaks", breaks, BREAK_LIMITS):
+    for name, values, (low, high) in (
+        ("slopes", slopes, SLOPE_LIMITS),
+        ("breaks", breaks, BREAK_LIMITS),
+    ):
         if not ((values >= low) & (values <= high)).all():
             raise InputError(f"{name} must lie between {low:g} and {high:g}.")
     if (breaks[..., 1:] > breaks[..., :-1]).any():
@@ -63,9 +66,13 @@ class SourceCounts:
             raise InputError(f"the amplitude must be finite and at least 0, not {amplitude}.")
         return cls(height, edges, indices)
 
+    def __getitem__(self, index: int) -> Self:
+        """One of many distributions."""
+        return type(self)(np.asarray(self.amplitude[index]), self.breaks[index], self.slopes[index])
+
     def scaled(self, number: Floats | float) -> Self:
         """The same shape with `number` times as many sources."""
-        return type(self)(self.amplitude * number, self.breaks, self.slopes)
+        return type(self)(np.asarray(self.amplitude * number), self.breaks, self.slopes)
 
     @cached_property
     def log_heights(self) -> Floats:
@@ -90,32 +97,38 @@ class SourceCounts:
         chosen = np.where((low <= log_counts) & (log_counts < high), lines, -np.inf).max(axis=-2)
         return np.asarray(self.amplitude[..., None] * np.exp(chosen))
 
-    def _segment_moments(self, order: int, above: float) -> tuple[Floats, Floats, Floats, Floats]:
-        """Each segment's integral of S^order dN/dS; its ends in ln S, and its power there."""
+    def _segment_moments(self, order: int, above: ArrayLike, below: ArrayLike) -> Floats:
+        """Each segment's integral of S^order dN/dS between `above` and `below`."""
         low, high, anchor, height = self._segments
-        floor = np.log(above) if above > 0 else -np.inf
-        low, high, power = np.maximum(low, floor), np.maximum(high, floor), order + 1 - self.slopes
-        peak, width = np.where(power > 0, high, low), high - low
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            reach = np.where(np.isinf(width), 1 / np.abs(power), width * exprel(-np.abs(power) * width))
+            floor, ceiling = np.log(above)[..., None], np.log(below)[..., None]
+            low, high = np.maximum(low, floor), np.minimum(high, ceiling)
+            power, width = order + 1 - self.slopes, high - low
+            steep = np.abs(power)
+            reach = np.where(np.isinf(width), 1 / steep, width * exprel(-steep * width))
+            peak = np.where(power > 0, high, low)
             at_peak = np.exp(height + order * anchor + power * (peak - anchor))
-            moments = np.where(width > 0, at_peak * reach, 0)
-        return self.amplitude[..., None] * moments, low, high, power
+            return self.amplitude[..., None] * np.where(width > 0, at_peak * reach, 0)
 
-    def total_counts(self, above: float = 0.0) -> Floats:
-        """The expected photons of all sources brighter than `above`."""
-        return np.asarray(self._segment_moments(1, above)[0].sum(axis=-1))
+    def moment(self, order: int, above: ArrayLike = 0.0, below: ArrayLike = np.inf) -> Floats:
+        """The integral of S^order dN/dS over the sources between `above` and `below`."""
+        return np.asarray(self._segment_moments(order, above, below).sum(axis=-1))
 
-    def number(self, above: float) -> Floats:
+    def total_counts(self) -> Floats:
+        """The sum of S over all sources."""
+        return self.moment(1)
+
+    def number(self, above: ArrayLike) -> Floats:
         """The expected number of sources brighter than `above`, which must be positive."""
-        return np.asarray(self._segment_moments(0, above)[0].sum(axis=-1))
+        return self.moment(0, above)
 
-    def draw(self, size: int, above: float, rng: np.random.Generator) -> Floats:
-        """S of `size` random sources brighter than `above`, from a single distribution."""
-        numbers, low, high, power = self._segment_moments(0, above)
-        which = rng.choice(len(numbers), size, p=numbers / numbers.sum()) if size else np.zeros(0, int)
-        low, high, power = low[which], high[which], power[which]
-        # The distance in ln S from the segment's denser end is a truncated exponential.
-        rate, share = np.maximum(np.abs(power), 1e-12), rng.random(size)
-        distance = -np.log1p(share * np.expm1(-rate * (high - low))) / rate
-        return np.asarray(np.exp(np.where(power > 0, high - distance, low + distance)))
+    def counts_at_rank(self, rank: Floats) -> Floats:
+        """The inverse of `number`, for one distribution. It is 0 past the last source."""
+        brighter = self.number(self.breaks)
+        segment = np.searchsorted(brighter, rank)
+        anchor = np.maximum(segment - 1, 0)
+        power = 1 - self.slopes[segment]
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            past = (rank - brighter[anchor]) / (self.amplitude * np.exp(self.log_heights))[anchor]
+            step = np.where(power == 0, -past, np.log1p(np.maximum(-power * past, -1)) / power)
+            return np.nan_to_num(self.breaks[anchor] * np.exp(step), nan=0.0, posinf=np.inf)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
+from skycounts.emission.galactic_sources import GalacticSources
 from skycounts.fluxpdf.observation import Map
 from skycounts.inference.parameters import Value
 
@@ -16,9 +17,10 @@ class Template:
 
     With `units="counts"` the map has the exposure in it. With "flux" it is in photons / cm2 / s
     in each pixel, and is multiplied by the exposure. It must have the PSF in it either way.
+    None is isotropic emission, with `norm` counts in a pixel of mean exposure.
     """
 
-    map: Map
+    map: Map | None
     norm: Value = 1.0
     _: KW_ONLY
     units: Units = "counts"
@@ -36,12 +38,16 @@ class SourceShape:
         before it.
     slopes
         From bright to faint, one more than the breaks. dN/dS falls as S^-slope.
+    brightness
+        Multiplies the counts of every source, and keeps their number. Across energy bins that
+        share one dN/dS, it is the spectrum.
     """
 
     breaks: Sequence[Value]
     slopes: Sequence[Value]
     break_units: Units = "counts"
     relative_breaks: bool = False
+    brightness: Value | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +64,8 @@ class Population(SourceShape):
         region's mean exposure.
     total_counts, total_flux
         What all its sources give in the region: photons, or photons / cm2 / s.
+    in_space
+        Mock skies draw from this model, in place of the power law. See `galactic_population`.
     """
 
     map: Map | None = None
@@ -66,6 +74,7 @@ class Population(SourceShape):
     total_counts: Value | None = None
     total_flux: Value | None = None
     units: Units = "counts"
+    in_space: GalacticSources | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +85,7 @@ class SplitTemplate(SourceShape):
     the point-like answer.
     """
 
-    map: Map
+    map: Map | None
     norm: Value = 1.0
     _: KW_ONLY
     source_share: Value

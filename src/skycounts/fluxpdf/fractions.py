@@ -58,7 +58,7 @@ class FluxFractions:
 
 
 def flux_fractions(
-    psf: RadialPSF, grid: HealpixGrid | FlatGrid, pixels: Ints | None = None, points: int = 2**14
+    psf: RadialPSF, grid: HealpixGrid | FlatGrid, pixels: Ints | None = None, points: int = 2**15
 ) -> FluxFractions:
     """rho(f) for sources spread evenly over `pixels` (default: all), by quadrature.
 
@@ -73,7 +73,7 @@ def flux_fractions(
 
 
 def sample_fractions(
-    psf: RadialPSF, grid: HealpixGrid | FlatGrid, pixels: Ints | None = None, points: int = 2**14
+    psf: RadialPSF, grid: HealpixGrid | FlatGrid, pixels: Ints | None = None, points: int = 2**15
 ) -> tuple[Floats, Floats]:
     """A pixel's share of a source at many positions, and the area, in pixels, that each stands for.
 

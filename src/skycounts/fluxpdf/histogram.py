@@ -1,6 +1,7 @@
 """The likelihood of the histogram of pixel counts."""
 
 import math
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,9 +57,8 @@ class FluxPDF:
         self._templates = np.ascontiguousarray(model.templates[:, np.argsort(group, kind="stable")])
         self._fractions = model.observation.fractions if densities else None
         self.rows_per_piece = int(np.clip(2**18 // (len(sizes) * max_count + len(group)), 1, 128))
-        free = {name.rsplit(".", 1)[0] for name in model.parameters.names}
         self._fixed_smooth = None
-        if free.isdisjoint(model.template_names):
+        if set(model.free_components).isdisjoint(model.template_names):
             middle = model.parameters.from_unit_cube(np.full(len(model.parameters), 0.5))
             self._fixed_smooth = self._smooth(model.emission(middle).norms)
 
@@ -72,15 +72,11 @@ class FluxPDF:
         smooth = self._smooth(norms) if self._fixed_smooth is None else self._fixed_smooth
         if self._fractions is None:
             return np.broadcast_to(smooth[:, 0], (len(rows), self.max_count + 1))
-        combined = None
+        level, rates = self._level_of_group, []
         for counts, density in zip(sources, self._densities, strict=True):
-            levels = [source_rates(counts, self._fractions, self.max_count, e) for e in self._exposures]
-            log_x, total = (np.stack(part, 1)[:, self._level_of_group] for part in zip(*levels, strict=True))
-            with np.errstate(divide="ignore"):
-                rates = Rates(log_x + np.log(density)[:, None], total * density)
-            combined = rates if combined is None else combined.plus(rates)
-        assert combined is not None
-        return log_convolve(smooth, np.ascontiguousarray(log_probabilities(combined)))
+            log_x, total = source_rates(counts, self._fractions, self.max_count, self._exposures)
+            rates.append(Rates(log_x[:, level], total[:, level]).times(density))
+        return log_convolve(smooth, log_probabilities(reduce(Rates.plus, rates)))
 
     def __call__(self, points: ArrayLike) -> Floats:
         """ln p_k for one point, or for each of an array of points."""
@@ -128,7 +124,11 @@ class HistogramLikelihood(Likelihood):
 
     def evaluate(self, rows: Floats) -> Floats:
         log_expected = self.pdf.evaluate(rows) + math.log(len(self.model.observation))
-        seen = self.histogram > 0
-        matched = np.sum(log_expected[:, seen] * self.histogram[seen], axis=1)
-        constant = gammaln(self.histogram + 1).sum()
-        return np.asarray(matched - np.exp(log_expected).sum(axis=1) - constant)
+        return log_poisson_product(self.histogram, log_expected)
+
+
+def log_poisson_product(histogram: Floats, log_expected: Floats) -> Floats:
+    """ln L of one histogram, for each row of the logs of its expected values."""
+    seen = histogram > 0
+    matched = np.sum(log_expected[:, seen] * histogram[seen], axis=1)
+    return np.asarray(matched - np.exp(log_expected).sum(axis=1) - gammaln(histogram + 1).sum())

@@ -1,6 +1,7 @@
 """The pixels of a region: their counts, exposure and PSF."""
 
 import copy
+from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,7 +18,15 @@ from skycounts.sky.healpix import HealpixGrid, HealpixMap
 from skycounts.sky.psf import RadialPSF
 from skycounts.sky.regions import Region
 
-Map = HealpixMap | ArrayLike
+
+class LazyMap(ABC):
+    """A map that is computed only at the pixels where it is needed."""
+
+    @abstractmethod
+    def values_at(self, pixels: Ints) -> Floats: ...
+
+
+Map = HealpixMap | LazyMap | ArrayLike
 """A `HealpixMap`, an array of the counts' shape, or one number for all pixels."""
 
 
@@ -53,18 +62,23 @@ class Observation:
         self.psf = psf
         if isinstance(psf, RadialPSF) and self.grid is None:
             raise InputError("a PSF needs a HealpixMap of counts, or a 2-D array and pixel_size.")
+        if isinstance(exposure, u.Quantity):
+            with about("exposure"):
+                exposure = exposure.value * float(values_in("cm2 s", 1 * exposure.unit))
+        self.exposure_map = exposure
+        self._counts_map = None if isinstance(counts, HealpixGrid | FlatGrid) else counts
+        self._select(region)
+
+    def _select(self, region: Region | ArrayLike | None) -> None:
         self.pixels: Ints = frozen(np.flatnonzero(self._mask(region)))
         if not len(self.pixels):
             raise InputError("the region holds no pixel. Widen it, or mask less.")
         self._counts = None
-        if not isinstance(counts, HealpixGrid | FlatGrid):
+        if self._counts_map is not None:
             with about("counts"):
-                self._counts = _whole_numbers(self.take(counts))
-        if isinstance(exposure, u.Quantity):
-            exposure = values_in("cm2 s", exposure)
-        self.exposure_map = exposure
+                self._counts = _whole_numbers(self.take(self._counts_map))
         with about("exposure"):
-            values = self.take(1.0 if exposure is None else exposure)
+            values = self.take(1.0 if self.exposure_map is None else self.exposure_map)
             self._require(values > 0, "zero")
         self._mean_exposure = float(values.mean())
         self.relative_exposure: Floats = frozen(values / self._mean_exposure)
@@ -90,6 +104,17 @@ class Observation:
             raise InputError("flux units need an exposure. Give one, or work in counts.")
         return self._mean_exposure
 
+    def exposure_relative_to(self, other: "Observation") -> Floats:
+        """The exposure of these pixels, over the mean exposure of `other`."""
+        return self.relative_exposure * (self._mean_exposure / other._mean_exposure)
+
+    def elsewhere(self, region: Region | ArrayLike) -> "Observation":
+        """Another region of the same maps."""
+        other = copy.copy(self)
+        other.__dict__.pop("fractions", None)
+        other._select(region)
+        return other
+
     @cached_property
     def fractions(self) -> FluxFractions:
         """rho(f), for the shapes of the region's own pixels."""
@@ -104,11 +129,13 @@ class Observation:
             raise InputError(f"the region has {len(self)} pixels, not {values.shape}.")
         self.fractions  # noqa: B018  (computed once, for all copies)
         other = copy.copy(self)
-        other._counts = _whole_numbers(values)
+        other._counts, other._counts_map = _whole_numbers(values), None
         return other
 
     def values_at(self, source: Map, pixels: Ints) -> Floats:
         """A map's values at any pixels, unchecked."""
+        if isinstance(source, LazyMap):
+            return source.values_at(pixels)
         if isinstance(source, HealpixMap):
             if source.grid != self.grid:
                 raise InputError(

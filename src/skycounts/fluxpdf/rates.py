@@ -10,6 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Floats
 from skycounts.core.kernels import kernel
@@ -32,94 +33,127 @@ class Rates(NamedTuple):
     log_x: Floats  # ln x_m for m = 0 to the highest count; -inf at m = 0
     total: Floats  # the sum of x_m over all m >= 1
 
+    def times(self, number: Floats) -> "Rates":
+        """With `number` times as many sources."""
+        with np.errstate(divide="ignore"):
+            return Rates(self.log_x + np.log(number)[..., None], self.total * number)
+
     def plus(self, other: "Rates") -> "Rates":
         """The product of the two generating functions."""
         return Rates(np.logaddexp(self.log_x, other.log_x), self.total + other.total)
 
 
 def source_rates(
-    sources: SourceCounts, fractions: FluxFractions, max_count: int, exposure: float = 1.0
+    sources: SourceCounts, fractions: FluxFractions, max_count: int, exposure: ArrayLike = 1.0
 ) -> Rates:
-    """x_m of a pixel that holds `sources`, whose counts are multiplied by `exposure`."""
-    shape, n_breaks = sources.breaks.shape[:-1], sources.breaks.shape[-1]
+    """x_m of a pixel that holds `sources`, whose counts are multiplied by `exposure`.
+
+    The axes of the result are those of `sources`, then those of `exposure`, then m.
+    """
+    exposures = np.asarray(exposure, dtype=float)
+    shape = sources.amplitude.shape + exposures.shape
     log_x, total = np.empty((*shape, max_count + 1)), np.empty(shape)
     _fill_rates(
-        (sources.breaks * exposure).reshape(-1, n_breaks),
-        np.ascontiguousarray(sources.slopes).reshape(-1, n_breaks + 1),
-        np.ascontiguousarray(sources.log_heights).reshape(-1, n_breaks),
+        sources.amplitude.flatten(),
+        _rows(sources.breaks),
+        _rows(sources.slopes),
+        _rows(sources.log_heights),
+        exposures.flatten(),
         fractions.f,
         fractions.weight,
         log_x.reshape(-1, max_count + 1),
         total.reshape(-1),
     )
-    with np.errstate(divide="ignore"):
-        return Rates(log_x + np.log(sources.amplitude)[..., None], total * sources.amplitude)
+    return Rates(log_x, total)
+
+
+def _rows(array: Floats) -> Floats:
+    return array.flatten().reshape(-1, array.shape[-1])
 
 
 @kernel
 def _fill_rates(
+    amplitude: Floats,
     breaks: Floats,
     slopes: Floats,
     heights: Floats,
+    exposures: Floats,
     f: Floats,
     weight: Floats,
     log_x: Floats,
     total: Floats,
 ) -> None:
     size = log_x.shape[1]
-    log_factorial, ratio = np.empty(size), np.zeros(size)
-    sums, gammas, memo = np.empty(size), np.empty(size), np.empty(2)
+    log_factorial, scaled = np.empty(size), np.empty(breaks.shape[1])
     for m in range(size):
         log_factorial[m] = math.lgamma(m + 1)
-    for row in range(len(breaks)):
-        unit = log_x[row]  # ln of the unit of each sum, until the sums are added to it
-        _choose_units(unit, breaks[row], slopes[row], heights[row], f[-1], log_factorial)
-        for m in range(1, size - 1):
-            ratio[m] = math.exp(unit[m] - unit[m + 1]) / (m + 1)
-        sums[:] = 0
-        total[row] = 0
-        steepest = 2.0
-        for slope in slopes[row]:
-            steepest = max(steepest, slope)
-        for segment in range(slopes.shape[1]):
-            slope = slopes[row, segment]
-            low, high, anchor = _ends(breaks[row], segment)
-            memo[0] = math.nan
-            at_limit = scaled_gamma(1 - slope, SERIES_LIMIT)
-            for node in range(len(f)):
-                log_weight = math.log(weight[node])
-                # ln of S dN/dS, continued to where the pixel gets 1 count
-                height = heights[row, anchor] + log_weight
-                height += (slope - 1) * math.log(f[node] * breaks[row, anchor])
-                start, stop = f[node] * low, f[node] * high
-                total[row] += _any_photon(height, slope, start, stop, at_limit)
-                first, last = _holding_peak(slope, start, stop, size)
-                term = 0.0
-                for m in range(first, last):
+    for row in range(len(log_x)):
+        which, exposure = row // len(exposures), exposures[row % len(exposures)]
+        for index in range(len(scaled)):
+            scaled[index] = breaks[which, index] * exposure
+        total[row] = amplitude[which] * _fill_row(
+            log_x[row], scaled, slopes[which], heights[which], f, weight, log_factorial
+        )
+        log_amplitude = math.log(amplitude[which])
+        for m in range(size):
+            log_x[row, m] += log_amplitude
+
+
+@kernel
+def _fill_row(
+    log_x: Floats,
+    breaks: Floats,
+    slopes: Floats,
+    heights: Floats,
+    f: Floats,
+    weight: Floats,
+    log_factorial: Floats,
+) -> float:
+    """Fill in ln x_m for an amplitude of 1, and return the sum of all x_m."""
+    size = len(log_x)
+    unit, ratio, sums = np.empty(size), np.zeros(size), np.zeros(size)
+    gammas, memo = np.empty(size), np.empty(2)
+    _choose_units(unit, breaks, slopes, heights, f[-1], log_factorial)
+    for m in range(1, size - 1):
+        ratio[m] = math.exp(unit[m] - unit[m + 1]) / (m + 1)
+    total, steepest = 0.0, 2.0
+    for slope in slopes:
+        steepest = max(steepest, slope)
+    for segment, slope in enumerate(slopes):
+        low, high, anchor = _ends(breaks, segment)
+        offset = 1 - slope  # from m to the order of the gamma functions
+        memo[0], at_limit = math.nan, scaled_gamma(offset, SERIES_LIMIT)
+        for node in range(len(f)):
+            # ln of S dN/dS, continued to where the pixel gets 1 count
+            height = heights[anchor] - offset * math.log(f[node] * breaks[anchor])
+            height += math.log(weight[node])
+            start, stop = f[node] * low, f[node] * high
+            total += _any_photon(height, slope, start, stop, at_limit)
+            first, last = _holding_peak(slope, start, stop, size)
+            term = 0.0
+            for m in range(first, last):
+                if term < _TINY:
+                    term = math.exp(height + math.lgamma(m + offset) - log_factorial[m] - unit[m])
+                sums[np.uint64(m)] += term
+                term *= (m + offset) * ratio[np.uint64(m)]
+            for end, sign in ((start, 1.0), (stop, -1.0)):
+                if end == 0 or end == math.inf:
+                    continue
+                # Past this m the end's term is below 1e-17 of the rest.
+                far = int(min(steepest + end + 9 * math.sqrt(end) + 12, 1e15))
+                top = min(far, size - 1)
+                fill_scaled_gamma(gammas, offset, end, top, far, memo)
+                log_end, term = math.log(end), 0.0
+                for m in range(1, top + 1):
                     if term < _TINY:
-                        term = math.exp(
-                            height + math.lgamma(m + 1 - slope) - log_factorial[m] - unit[m]
-                        )
-                    sums[m] += term
-                    term *= (m + 1 - slope) * ratio[m]
-                for end, sign in ((start, 1.0), (stop, -1.0)):
-                    if end == 0 or end == math.inf:
-                        continue
-                    # Past this m the end's term is below 1e-17 of the rest.
-                    far = int(min(steepest + end + 9 * math.sqrt(end) + 12, 1e15))
-                    top = min(far, size - 1)
-                    fill_scaled_gamma(gammas, 1 - slope, end, top, far, memo)
-                    log_end, term = math.log(end), 0.0
-                    for m in range(1, top + 1):
-                        if term < _TINY:
-                            term = math.exp(
-                                height + (m + 1 - slope) * log_end - end - log_factorial[m] - unit[m]
-                            )
-                        sums[m] += sign * term * gammas[m]
-                        term *= end * ratio[m]
-        unit[0] = -math.inf
-        for m in range(1, size):
-            unit[m] += math.log(sums[m])
+                        power = height + (m + offset) * log_end - end
+                        term = math.exp(power - log_factorial[m] - unit[m])
+                    sums[m] += sign * term * gammas[m]
+                    term *= end * ratio[m]
+    log_x[0] = -math.inf
+    for m in range(1, size):
+        log_x[m] = unit[m] + math.log(sums[m])
+    return total
 
 
 @kernel
@@ -151,8 +185,10 @@ def _choose_units(
             unit[m] = max(unit[m], heights[anchor] + m * log_end - end - log_factorial[m])
         first, last = _holding_peak(slope, f * low, f * high, len(unit))
         for m in range(first, last):
-            whole = math.log(m) * -slope if m > 10 * abs(slope) else (
-                math.lgamma(m + 1 - slope) - log_factorial[m]
+            whole = (
+                math.log(m) * -slope
+                if m > 10 * abs(slope)
+                else (math.lgamma(m + 1 - slope) - log_factorial[m])
             )
             unit[m] = max(unit[m], heights[anchor] + (slope - 1) * log_end + whole)
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from scipy.special import logsumexp
 
-from skycounts.core.arrays import Floats
+from skycounts.core.arrays import Floats, Ints
 from skycounts.core.kernels import kernel
 from skycounts.core.simd import LANES, any_above, load, splat, store
 from skycounts.fluxpdf.rates import Rates
@@ -80,22 +80,25 @@ def _log_ratios(log_x: Floats) -> Floats:
     return result
 
 
-def log_probabilities(rates: Rates, lowest: int = 0) -> Floats:
-    """ln p_k for k = `lowest` up to the highest m of `rates`, along the last axis."""
+def log_probabilities(rates: Rates, only: Ints | None = None) -> Floats:
+    """ln p_k for every k along the last axis of `rates`, or for `only` one k in each row."""
     log_x = np.ascontiguousarray(rates.log_x).reshape(-1, rates.log_x.shape[-1])
-    ratios = _log_ratios(log_x)
-    for row in np.flatnonzero(np.isnan(ratios[:, lowest:]).any(axis=1)):
-        _mend(ratios[row], log_x[row], lowest)
-    return np.asarray(ratios.reshape(rates.log_x.shape)[..., lowest:] - rates.total[..., None])
+    ratios, counts = _log_ratios(log_x), np.arange(log_x.shape[1])
+    if only is not None:
+        ratios[counts != only[:, None]] = 0
+    for row in np.flatnonzero(np.isnan(ratios).any(axis=1)):
+        _mend(ratios[row], log_x[row])
+    log_p = ratios.reshape(rates.log_x.shape) - rates.total[..., None]
+    return np.ascontiguousarray(log_p if only is None else log_p[np.arange(len(only)), only])
 
 
-def _mend(ratios: Floats, log_x: Floats, lowest: int) -> None:
+def _mend(ratios: Floats, log_x: Floats) -> None:
     """Fill the NaN in `ratios`, which lie far out in a tail.
 
     Multiplying x_m by t^m multiplies p_k / p_0 by t^k. With t chosen to make k the mean, k is no
     longer in a tail.
     """
-    while (missing := lowest + np.flatnonzero(np.isnan(ratios[lowest:]))).size:
+    while (missing := np.flatnonzero(np.isnan(ratios))).size:
         k = missing[-1]
         m = np.arange(k + 1)
         if np.isneginf(log_x[m]).all():

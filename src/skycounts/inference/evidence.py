@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
-from threadpoolctl import ThreadpoolController
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.core.progress import progress
+from skycounts.core.threads import single_threaded_blas
 from skycounts.inference.mixture import Mixture, log_sum_exp
 from skycounts.inference.parameters import Parameters
 from skycounts.inference.posterior import Posterior, effective_size, resample
@@ -26,7 +26,6 @@ LogLikelihood = Callable[[Floats], Floats]
 
 _MIN_EFFECTIVE = 400
 _MAX_TAIL_INDEX = 0.7
-_BLAS = ThreadpoolController()
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +77,7 @@ def compute_evidence(
         value = log_likelihood(nowhere)
         posterior = Posterior((), nowhere, np.ones(1), value)
         return Evidence(float(value[0]), 0.0, posterior, 1, True, 0.0, None)
-    # BLAS threads would fight the likelihood's, and could make sums depend on their number.
-    with _BLAS.limit(limits=1), progress("Sampling the posterior", 2) as advance:
+    with single_threaded_blas(), progress("Sampling the posterior", 2) as advance:
         sampler = _Sampler(log_likelihood, parameters, effort, np.random.default_rng(seed))
         sampler.explore(max_calls, advance)
         while True:
@@ -92,7 +90,11 @@ class _Sampler:
     """Keeps every point, weighted as a draw from the blend of all proposals so far."""
 
     def __init__(
-        self, function: LogLikelihood, parameters: Parameters, effort: float, rng: np.random.Generator
+        self,
+        function: LogLikelihood,
+        parameters: Parameters,
+        effort: float,
+        rng: np.random.Generator,
     ) -> None:
         self.function, self.parameters, self.rng = function, parameters, rng
         dimensions = len(parameters)
@@ -118,7 +120,9 @@ class _Sampler:
         self.proposals.append(proposal)
         self.sizes.append(len(normal))
         blend = Mixture.blend(self.proposals, np.array(self.sizes, dtype=float))
-        self.log_drawn = np.r_[self.log_drawn, math.log(sum(self.sizes)) + blend.log_density(normal)]
+        self.log_drawn = np.r_[
+            self.log_drawn, math.log(sum(self.sizes)) + blend.log_density(normal)
+        ]
         self.normal, self.log_like = np.r_[self.normal, normal], np.r_[self.log_like, log_like]
         self.log_base = log_standard_normal(self.normal) - self.log_drawn
 
@@ -131,7 +135,9 @@ class _Sampler:
         size, dimensions = effective_size(weights), len(self.parameters)
         if size < 2 * dimensions + 2:
             return Mixture.standard(dimensions)
-        chosen, repeats = np.unique(resample(weights, 3 * self.wanted, self.rng), return_counts=True)
+        chosen, repeats = np.unique(
+            resample(weights, 3 * self.wanted, self.rng), return_counts=True
+        )
         components = int(np.clip(size / (40 + dimensions**2), 1, 4 + 2 * dimensions))
         return Mixture.fit(self.normal[chosen], repeats * 1.0, components, self.rng)
 

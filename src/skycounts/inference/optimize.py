@@ -1,19 +1,24 @@
 """The point of highest likelihood within the priors' bounds."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
 from skycounts.core.arrays import Floats
-from skycounts.inference.evidence import LogLikelihood
 from skycounts.inference.parameters import Parameters
-
-ValueAndGradient = Callable[[Floats], tuple[float, Floats]]
 
 _STEP = 1e-6  # in the prior's unit cube
 _TRIAL_POINTS = 256
 _STARTS = 4
+
+
+class Differentiable(Protocol):
+    parameters: Parameters
+
+    def __call__(self, points: Floats) -> Any: ...
+
+    def value_and_gradient(self, point: Floats) -> tuple[float, Floats]: ...
 
 
 @dataclass(frozen=True)
@@ -24,33 +29,20 @@ class BestFit:
 
 
 def maximize(
-    log_likelihood: LogLikelihood,
-    parameters: Parameters,
-    *,
-    start: Floats | None = None,
-    gradient: ValueAndGradient | None = None,
-    seed: int = 0,
+    log_likelihood: Differentiable, *, start: Floats | None = None, seed: int = 0
 ) -> BestFit:
-    """Climb from the point `start`, or else from the best few of many random points.
-
-    Without `gradient`, central differences are taken in one batch.
-    """
+    """Climb from the point `start`, or else from the best few of many random points."""
     from scipy.optimize import minimize
 
+    parameters = log_likelihood.parameters
     size = len(parameters)
     if not size:
         return BestFit({}, float(log_likelihood(np.empty((1, 0)))[0]), True)
 
     def objective(cube: Floats) -> tuple[float, Floats]:
-        shifted = cube + _STEP * np.r_[np.zeros((1, size)), np.eye(size), -np.eye(size)]
-        points = parameters.from_unit_cube(shifted)
-        if gradient is None:
-            values = np.maximum(log_likelihood(points), -1e30)
-            value, change = values[0], values[1 : size + 1] - values[size + 1 :]
-        else:
-            value, slopes = gradient(points[0])
-            change = slopes * np.diag(points[1 : size + 1] - points[size + 1 :])
-        return -max(value, -1e30), -change / (2 * _STEP)
+        point, up, down = parameters.from_unit_cube([cube, cube + _STEP, cube - _STEP])
+        value, slopes = log_likelihood.value_and_gradient(point)
+        return -max(value, -1e30), -slopes * (up - down) / (2 * _STEP)
 
     if start is None:
         cubes = np.random.default_rng(seed).random((_TRIAL_POINTS, size))

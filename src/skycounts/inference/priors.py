@@ -18,6 +18,11 @@ class Prior(ABC):
     low: float
     high: float
 
+    @property
+    def least_scale(self) -> float:
+        """A change that is small for this parameter, even where its value is 0."""
+        return float(np.ptp(self.quantile(np.array([0.01, 0.02]))))
+
     @abstractmethod
     def quantile(self, share: Floats) -> Floats:
         """The value below which `share` of the prior lies."""

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
 from skycounts.core.arrays import Floats
 from skycounts.sky.sphere import local_axes
@@ -25,14 +27,21 @@ def color(index: int) -> str:
 def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = (8, 4.5), **options: Any
 ) -> tuple[Figure, Any]:
-    """A figure of `size` inches and its 2-D array of axes.
+    """A figure of `size` inches and its 2-D array of axes, or none if `rows` is 0.
 
     Margins are fixed, because an automatic layout doubles the time to draw.
     """
     width, height = size
     figure = Figure(figsize=size, dpi=110)
     figure.subplots_adjust(0.9 / width, 0.65 / height, 1 - 0.25 / width, 1 - 0.4 / height)
-    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+    return figure, figure.subplots(rows, columns, squeeze=False, **options) if rows else None
+
+
+def log_axis(axis: Axis) -> None:
+    """A logarithmic scale with plain labels: typeset ones take longer than the rest of a figure."""
+    axis.axes.set(**{f"{'x' if isinstance(axis, XAxis) else 'y'}scale": "log"})
+    axis.set_major_formatter(lambda value, _: f"{value:g}".replace("e-0", "e-").replace("e+", "e"))
+    axis.set_minor_locator(NullLocator())
 
 
 def literal(name: str) -> str:

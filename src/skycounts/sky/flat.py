@@ -35,6 +35,14 @@ class FlatGrid:
         inside = (row >= 0) & (row < self.shape[0]) & (column >= 0) & (column < self.shape[1])
         return np.where(inside, row * self.shape[1] + column, -1)
 
+    def displaced(self, vectors: Floats, angle: Floats, turns: Floats) -> Floats:
+        """Each position moved by `angle` deg, in a direction given as a share of a full turn."""
+        return vectors + angle * np.array([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
+
+    def chord(self, angle: float) -> float:
+        """The distance between two `vectors` that are `angle` deg apart."""
+        return angle
+
     def outlines(self, pixels: Ints) -> Complexes:
         """The corners of each pixel around its centre, as x + iy, shape (pixels, 4)."""
         corners = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) * self.pixel_size / 2

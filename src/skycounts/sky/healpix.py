@@ -67,6 +67,20 @@ class HealpixGrid:
     def pixels_at(self, vectors: Floats) -> Ints:
         return np.asarray(astropy_healpix.xyz_to_healpix(*vectors, self.nside, order="ring"))
 
+    def displaced(self, vectors: Floats, angle: Floats, turns: Floats) -> Floats:
+        """Each vector moved by `angle` deg, in a direction given as a share of a full turn."""
+        x, y, z = vectors
+        across = np.maximum(np.sqrt(x**2 + y**2), 1e-150)
+        x, y = np.where(across > 1e-150, x / across, 1), y / across
+        step, azimuth = np.sin(np.radians(angle)), 2 * np.pi * turns
+        east, north = step * np.cos(azimuth), step * np.sin(azimuth)
+        sideways = np.array([-east * y - north * z * x, east * x - north * z * y, north * across])
+        return np.asarray(vectors * np.cos(np.radians(angle)) + sideways)
+
+    def chord(self, angle: float) -> float:
+        """The distance between two `vectors` that are `angle` deg apart."""
+        return 2 * math.sin(math.radians(min(angle, 180)) / 2)
+
     def outlines(self, pixels: Ints) -> Complexes:
         """The corners of each pixel around its centre, as east + i north, shape (pixels, 4)."""
         square = (0, 0), (1, 0), (1, 1), (0, 1)
@@ -92,7 +106,10 @@ class HealpixMap:
         "galactic" or "icrs"; "ring" or "nested". An array does not say, so there is no default.
     """
 
-    def __init__(self, values: ArrayLike, *, frame: str, ordering: str) -> None:
+    def __init__(
+        self, values: ArrayLike, *, frame: str, ordering: str, simulated: bool = False
+    ) -> None:
+        self.simulated = simulated
         shape = np.shape(values)
         nside = math.isqrt(math.prod(shape) // 12)
         if shape != (12 * nside**2,) or nside == 0:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -83,19 +84,14 @@ def _read_fits(
             raise InputError(f"its values are not those of one map of {grid}.")
         values = np.full(grid.size, np.nan)
         values[pixels] = stored
-        return HealpixMap(values, frame=frame, ordering=ordering)
+        simulated = bool(header.get("SIMULATE"))
+        return HealpixMap(values, frame=frame, ordering=ordering, simulated=simulated)
 
 
-def write_healpix(
-    path: str | Path,
-    grid: HealpixGrid,
-    columns: Mapping[str, ArrayLike],
-    pixels: ArrayLike | None = None,
-    *,
-    comment: str | None = None,
-    overwrite: bool = False,
-) -> None:
-    """Write maps in RING order as a FITS table: of the whole sky, or of `pixels` alone."""
+def healpix_table(
+    grid: HealpixGrid, columns: Mapping[str, ArrayLike], pixels: ArrayLike | None = None
+) -> Any:
+    """Maps in RING order as a FITS table: of the whole sky, or of `pixels` alone."""
     from astropy.io import fits
     from astropy.table import Table
 
@@ -110,6 +106,20 @@ def write_healpix(
         INDXSCHM="IMPLICIT" if pixels is None else "EXPLICIT",
         OBJECT="FULLSKY" if pixels is None else "PARTIAL",
     )
-    if comment:
-        hdu.header.add_comment(comment)
+    return hdu
+
+
+def write_healpix(
+    path: str | Path,
+    grid: HealpixGrid,
+    columns: Mapping[str, ArrayLike],
+    pixels: ArrayLike | None = None,
+    *,
+    simulated: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """Write `healpix_table` to a file. `read_healpix` gives `simulated` back."""
+    hdu = healpix_table(grid, columns, pixels)
+    if simulated:
+        hdu.header["SIMULATE"] = True
     hdu.writeto(path, overwrite=overwrite)

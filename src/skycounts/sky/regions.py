@@ -9,6 +9,7 @@ from skycounts.core.arrays import Bools, Floats
 from skycounts.core.errors import InputError
 from skycounts.core.threads import pieces
 from skycounts.core.units import QuantityLike, degrees, values_in
+from skycounts.sky.frames import rotate
 from skycounts.sky.healpix import HealpixGrid, HealpixMap
 from skycounts.sky.sphere import lon_lat, separation, vectors_of
 
@@ -54,11 +55,10 @@ class Region:
 
     def mask(self, grid: HealpixGrid) -> Bools:
         """Whether each pixel of `grid` is in the region."""
-        axes = SkyCoord([0, 90, 0], [0, 0, 90], unit="deg", frame=grid.frame)
-        to_galactic, center = vectors_of(axes, "galactic"), vectors_of(self.center, "galactic")
+        center = vectors_of(self.center, "galactic")
         keep = np.empty(grid.size, dtype=bool)
         for part in pieces(grid.size, 2**20):
-            vectors = to_galactic @ grid.vectors(np.arange(part.start, part.stop))
+            vectors = rotate(grid.vectors(np.arange(part.start, part.stop)), grid.frame, "galactic")
             keep[part] = self._contains(vectors, center)
         for mask in (*self.exclude, *self.include):
             if mask.grid != grid:

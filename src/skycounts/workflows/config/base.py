@@ -1,5 +1,6 @@
 """What all configurations share: the YAML reader, value types and error messages."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -108,7 +109,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
 def _problems(error: ValidationError) -> Iterator[str]:
     for problem in error.errors(include_url=False):
         # Union tags are written <like this>, and are not part of the user's file.
-        keys = [str(key) for key in problem["loc"] if not str(key).startswith("<")]
+        keys = ".".join(str(key) for key in problem["loc"] if not str(key).startswith("<"))
+        keys = re.sub(r"energy_bins\.(\.|$)", "", keys)  # a lone bin is written at the top level
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "missing":
             message = "this is required. Add it."
@@ -116,7 +118,7 @@ def _problems(error: ValidationError) -> Iterator[str]:
             message = "expected 'key: value' settings here."
         elif problem["type"] != "value_error" and isinstance(problem["input"], str | int | float):
             message += f", not '{problem['input']}'."
-        yield f"{'.'.join(keys)}: {message}" if keys else message
+        yield f"{keys.rstrip('.')}: {message}" if keys else message
 
 
 def _paths_in(value: Any) -> Iterator[Path]:

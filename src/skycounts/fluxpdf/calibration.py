@@ -1,0 +1,114 @@
+"""The distribution of the Bayes factor under each truth, and the error rates that follow."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skycounts.core.arrays import Bools, Floats
+from skycounts.core.errors import InputError
+from skycounts.inference import error_rates
+from skycounts.inference.error_rates import Estimate
+from skycounts.inference.posterior import summarize
+
+JEFFREYS = {
+    "favoured": 0.0,
+    "substantial": 0.5 * math.log(10),
+    "strong": math.log(10),
+    "decisive": math.log(100),
+}
+"""Thresholds of ln B at which error rates are given."""
+
+
+@dataclass(frozen=True, eq=False)
+class MockEvidences:
+    """The fits to the mocks of one truth."""
+
+    log_evidence: Mapping[str, Floats]  # for each model
+    converged: Bools
+    ranks: Mapping[tuple[str, str], Floats]  # (model, component): the posterior below the truth
+
+    def coverage(self, level: float) -> dict[tuple[str, str], Estimate]:
+        """How often the central interval of a component's photons, or flux fraction, holds the truth."""
+        return {
+            key: error_rates.rate(abs(rank - 0.5) <= level / 2) for key, rank in self.ranks.items()
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The first truth is the null hypothesis. `model` defaults to the last one fitted."""
+
+    truths: Mapping[str, MockEvidences]
+
+    @property
+    def null(self) -> str:
+        return next(iter(self.truths))
+
+    def log_bayes_factors(self, truth: str, model: str | None = None) -> Floats:
+        """ln B of each mock, against the first model."""
+        evidences = self.truths[truth].log_evidence
+        first, *_ = evidences
+        return evidences[model or list(evidences)[-1]] - evidences[first]
+
+    def threshold(self, false_positive_rate: float, model: str | None = None) -> Estimate:
+        """The ln B that the null hypothesis exceeds at that rate."""
+        if not 0 < false_positive_rate < 1:
+            raise InputError("a false-positive rate lies between 0 and 1.")
+        return error_rates.threshold(self.log_bayes_factors(self.null, model), false_positive_rate)
+
+    def false_positive_rate(self, threshold: float, model: str | None = None) -> Estimate:
+        return error_rates.rate(self.log_bayes_factors(self.null, model) > threshold)
+
+    def false_negative_rate(
+        self, truth: str, threshold: float, model: str | None = None
+    ) -> Estimate:
+        return error_rates.rate(self.log_bayes_factors(truth, model) <= threshold)
+
+    def p_value(self, observed: float, model: str | None = None) -> Estimate:
+        """The chance of an ln B as high as `observed` under the null hypothesis."""
+        return error_rates.p_value(self.log_bayes_factors(self.null, model), observed)
+
+    def error_rates(self, truth: str, rate: float, model: str | None = None) -> dict[str, Estimate]:
+        """False positives for the null and false negatives for other truths, at each threshold."""
+        limits = {**JEFFREYS, "calibrated": self.threshold(rate, model).value}
+        if truth == self.null:
+            return {key: self.false_positive_rate(limit, model) for key, limit in limits.items()}
+        return {key: self.false_negative_rate(truth, limit, model) for key, limit in limits.items()}
+
+    def to_dict(self, rate: float) -> dict[str, Any]:
+        truths = {}
+        for name, mocks in self.truths.items():
+            kind = "false_positive_rate" if name == self.null else "false_negative_rate"
+            models = {
+                model: {
+                    "log_bayes_factor": summarize(self.log_bayes_factors(name, model)),
+                    kind: {k: v._asdict() for k, v in self.error_rates(name, rate, model).items()},
+                }
+                for model in list(mocks.log_evidence)[1:]
+            }
+            inner, outer = mocks.coverage(0.68), mocks.coverage(0.95)
+            truths[name] = {
+                "n_mocks": len(mocks.converged),
+                "n_not_converged": np.sum(~mocks.converged),
+                "median_log_bayes_factor": np.median(self.log_bayes_factors(name)),
+                "models": models,
+                "coverage": [
+                    {
+                        "model": key[0],
+                        "component": key[1],
+                        "68": inner[key]._asdict(),
+                        "95": outer[key]._asdict(),
+                    }
+                    for key in inner
+                ],
+            }
+        others = list(self.truths[self.null].log_evidence)[1:]
+        return {
+            "null": self.null,
+            "false_positive_rate": rate,
+            "thresholds": {model: self.threshold(rate, model)._asdict() for model in others},
+            "truths": truths,
+        }

@@ -1,0 +1,249 @@
+"""Fit models of the sky, and compare their evidences."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skycounts.core.arrays import Floats
+from skycounts.core.errors import InputError, about
+from skycounts.core.replay import remembered
+from skycounts.core.threads import single_threaded_blas
+from skycounts.fluxpdf import summaries
+from skycounts.fluxpdf.joint import JointLikelihood, JointModel, Kind
+from skycounts.fluxpdf.model import SkyModel
+from skycounts.fluxpdf.pixels import PixelLikelihood
+from skycounts.inference.criteria import jeffreys_strength
+from skycounts.inference.evidence import Evidence, compute_evidence
+from skycounts.inference.optimize import BestFit, maximize
+from skycounts.inference.posterior import Posterior
+
+DEFAULT_ERROR = {"histogram": 0.01, "pixels": 0.025}
+_DRAWS = 2000
+_GRAININESS_DRAWS = 100
+
+
+def in_bin(name: str, label: str) -> str:
+    return f"{name}[{label}]" if label else name
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFit:
+    """One model's evidence, posterior and best fit."""
+
+    likelihood: JointLikelihood
+    evidence: Evidence
+    best: BestFit
+
+    @property
+    def model(self) -> JointModel:
+        return self.likelihood.model
+
+    @property
+    def log_evidence(self) -> float:
+        return self.evidence.log_evidence
+
+    @property
+    def posterior(self) -> Posterior:
+        return self.evidence.posterior
+
+    @property
+    def best_point(self) -> Floats:
+        return self.model.parameters.point(self.best.values)
+
+    @cached_property
+    def draws(self) -> Floats:
+        """Equally weighted points of the posterior."""
+        return self.posterior.draws(_DRAWS)
+
+    def maps(self, label: str = "") -> dict[str, Floats]:
+        """COUNTS, the best fit's MODEL, the RESIDUAL and, in a pixel fit, LOGLIKE, in one bin."""
+        part, point = self.likelihood.parts[label], self.best_point[self.model.columns(label)]
+        counts = part.model.observation.counts * 1.0
+        mean = np.sum(list(part.model.mean_maps(point).values()), axis=0)
+        maps = {"COUNTS": counts, "MODEL": mean, "RESIDUAL": counts - mean}
+        return (
+            maps | {"LOGLIKE": part.per_pixel(point)} if isinstance(part, PixelLikelihood) else maps
+        )
+
+    def components(self, region: Any = None) -> dict[str, Any]:
+        """Medians and intervals of each component's photons and flux, here or in `region`."""
+        found = {}
+        for label, part, points in self.model.at(self.draws):
+            where = None if region is None else part.observation.elsewhere(region)
+            own = summaries.summarize_components(summaries.component_draws(part, points, where))
+            found |= {in_bin(name, label): values for name, values in own.items()}
+        return found
+
+    @cached_property
+    def graininess(self) -> dict[str, float]:
+        """The posterior median of `summaries.graininess` of each population, over all bins."""
+        squares: dict[str, Floats] = {}
+        for _, part, points in self.model.at(self.draws[:_GRAININESS_DRAWS]):
+            for name, values in summaries.graininess(part, points).items():
+                squares[name] = squares.get(name, 0) + values**2
+        return {name: math.sqrt(np.median(values)) for name, values in squares.items()}
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [
+            f"the sources of '{name}' are too faint or too few to tell from smooth emission: "
+            f"they raise the pixels' scatter by {value:.1f} sigma."
+            for name, value in self.graininess.items()
+            if value < summaries.DISTINGUISHABLE
+        ]
+        if not self.evidence.converged:
+            notes.append(
+                f"the sampler has NOT CONVERGED after {self.evidence.n_calls:,} calls, so its "
+                "evidence and posterior are not to be used. Raise sampler.max_calls."
+            )
+        return notes
+
+    def to_arviz(self) -> Any:
+        """The posterior as ArviZ `InferenceData`: one chain of about as many draws as are distinct."""
+        try:
+            import arviz
+        except ImportError:
+            raise InputError("this needs ArviZ: install skycounts[arviz].") from None
+        draws = self.posterior.draws(max(int(self.posterior.effective_size), 1))
+        values = dict(zip(self.posterior.names, draws.T[:, None], strict=True))
+        return arviz.from_dict(posterior=values, attrs={"log_evidence": self.log_evidence})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "log_evidence": self.log_evidence,
+            "log_evidence_error": self.evidence.error,
+            "converged": self.evidence.converged,
+            "n_likelihood_calls": self.evidence.n_calls,
+            "effective_samples": self.posterior.effective_size,
+            "best_fit": self.best.values,
+            "max_log_likelihood": self.best.log_likelihood,
+            "parameters": self.posterior.summary(),
+            "components": self.components(),
+            "graininess": self.graininess,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class ModelComparison:
+    """Fits of several models to one set of counts. Bayes factors are against the first."""
+
+    fits: Mapping[str, ModelFit]
+
+    def __getitem__(self, name: str) -> ModelFit:
+        return self.fits[name]
+
+    @property
+    def best(self) -> str:
+        """The model with the highest evidence."""
+        return max(self.fits, key=lambda name: self.fits[name].log_evidence)
+
+    def log_bayes_factor(self, name: str, against: str | None = None) -> tuple[float, float]:
+        """ln B and its standard error."""
+        fit, other = self.fits[name], self.fits[against or next(iter(self.fits))]
+        error = 0.0 if fit is other else math.hypot(fit.evidence.error, other.evidence.error)
+        return fit.log_evidence - other.log_evidence, error
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"In '{name}', {note}" for name, fit in self.fits.items() for note in fit.notes]
+
+    @property
+    def verdict(self) -> str:
+        """The answer in a sentence."""
+        if not all(fit.evidence.converged for fit in self.fits.values()):
+            return "No answer: the sampler has not converged."
+        best, *others = sorted(self.fits, key=lambda name: -self.fits[name].log_evidence)
+        if not others:
+            evidence = self.fits[best].evidence
+            return f"'{best}' has ln Z = {evidence.log_evidence:.2f} ± {evidence.error:.2f}."
+        value, error = self.log_bayes_factor(best, others[0])
+        return (
+            f"The evidence for '{best}' over '{others[0]}' is {jeffreys_strength(value)}: "
+            f"ln B = {value:.2f} ± {error:.2f}."
+        )
+
+    def __str__(self) -> str:
+        return self.verdict
+
+    def to_dict(self) -> dict[str, Any]:
+        models = {}
+        for name, fit in self.fits.items():
+            value, error = self.log_bayes_factor(name)
+            factor = {"log_bayes_factor": value, "log_bayes_factor_error": error}
+            models[name] = {**factor, "strength": jeffreys_strength(value), **fit.to_dict()}
+        return {"models": models}
+
+
+def fit_model(
+    likelihood: JointLikelihood,
+    *,
+    error: float | None = None,
+    max_calls: int = 2_000_000,
+    effort: float = 1.0,
+    seed: int | tuple[int, ...] = 0,
+    checkpoints: Path | None = None,
+) -> ModelFit:
+    """See `compute_evidence`. With `checkpoints`, a folder of this fit's own, it can resume."""
+    evidence = compute_evidence(
+        remembered(likelihood, checkpoints) if checkpoints else likelihood,
+        likelihood.parameters,
+        error=error or DEFAULT_ERROR[likelihood.kind],
+        max_calls=max_calls,
+        effort=effort,
+        seed=np.random.default_rng(seed),
+    )
+    if evidence.log_evidence == -math.inf:
+        raise InputError("the counts are impossible for all of its parameters. Add a component.")
+    start = evidence.posterior.points[np.argmax(evidence.posterior.log_likelihood)]
+    with single_threaded_blas():
+        return ModelFit(likelihood, evidence, maximize(likelihood, start=start))
+
+
+def compare_models(
+    models: Mapping[str, SkyModel | JointModel],
+    likelihood: Kind = "histogram",
+    *,
+    max_count: int | None = None,
+    error: float | None = None,
+    max_calls: int = 2_000_000,
+    effort: float = 1.0,
+    seed: int = 0,
+    checkpoints: Path | None = None,
+) -> ModelComparison:
+    """Fit each model to the counts of its observation.
+
+    Parameters
+    ----------
+    likelihood
+        "histogram" uses how many pixels hold each count. "pixels" uses where they are, too.
+    max_count
+        The histogram's last count. Default: the one that leaves out at most 0.5% of the pixels.
+    error
+        Wanted in each ln Z. Default: 0.01 for histograms, 0.025 for pixels.
+    """
+    likelihoods, fits = {}, {}
+    for name, model in models.items():
+        with about(f"model '{name}'"):
+            likelihoods[name] = JointLikelihood(model, likelihood, max_count)
+    data = {
+        tuple(part.observation.counts.tobytes() for part in each.model.bins.values())
+        for each in likelihoods.values()
+    }
+    if len(data) != 1:
+        raise InputError("give at least one model, and the same counts and region to all.")
+    for index, (name, each) in enumerate(likelihoods.items()):
+        with about(f"model '{name}'"):
+            fits[name] = fit_model(
+                each,
+                error=error,
+                max_calls=max_calls,
+                effort=effort,
+                seed=(seed, index),
+                checkpoints=checkpoints and checkpoints / f"model-{index}",
+            )
+    return ModelComparison(fits)
