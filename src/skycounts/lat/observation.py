@@ -37,7 +37,16 @@ class Field:
     notes: tuple[str, ...]
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass
+class _Recent:
+    """What the next field can reuse."""
+
+    responses: dict[tuple[str, int], Responses]
+    instrument: Instrument | None = None
+    livetime: Livetime | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Observation:
     """The inputs of an analysis, checked against one another. Open once, and take many fields.
 
@@ -78,9 +87,10 @@ class Observation:
             raise InputError("roi_cut needs spacecraft files, and a center and radius.")
         if self.exposure and self.exposure.binned:
             raise InputError("the exposure file holds bins, not maps at single energies. Counts?")
-        self._responses: dict[tuple[str, int], Responses] = {}
-        self._instrument: Instrument | None = None  # the last, for the next field to reuse
-        self._computed: Livetime | None = None
+
+    @cached_property
+    def _recent(self) -> _Recent:
+        return _Recent({})
 
     @cached_property
     def time_limit(self) -> Intervals | None:
@@ -126,10 +136,14 @@ class Observation:
 
     def held(self, cone: Cone | None = None) -> Coverage:
         """The cuts and good times of a field's photons, from the headers alone."""
+        cone = cone if cone and cone.radius < 180 else self.cuts.cone
         if self.events is not None:
-            return combined(
-                self._coverage, replace(self.cuts, cone=cone or self.cuts.cone), whole=False
-            )
+            # A cone for the instrument may reach other fields' files: its centre decides.
+            cones = [file.cuts.cone or ALL_SKY for file in self._coverage]
+            if cone is None or not any(each.contains(cone.center) for each in cones):
+                return combined(self._coverage, replace(self.cuts, cone=cone), whole=cone is None)
+            held = combined(self._coverage, replace(self.cuts, cone=replace(cone, radius=1e-6)))
+            return replace(held, cuts=replace(held.cuts, cone=cone))
         stored = self.livetime or self.exposure
         times = self.time_limit or (stored.times if stored else None) or Intervals.merged([], [])
         event_class = self.cuts.event_class or (parse_name(self.irfs)[1] if self.irfs else None)
@@ -161,13 +175,17 @@ class Observation:
             self._livetime_of(self.held(cones[0]), cones)
 
     def _livetime_of(self, held: Coverage, cones: Sequence[Cone]) -> Livetime:
-        if (last := self._computed) and last.times and last.max_zenith == held.cuts.zenith[1]:
+        if (
+            (last := self._recent.livetime)
+            and last.times
+            and last.max_zenith == held.cuts.zenith[1]
+        ):
             same = np.array_equal(last.times.start, held.times.start)
             same = same and np.array_equal(last.times.stop, held.times.stop)
             if same and np.isfinite(last.seconds[0, pixels_touching(last.grid, cones), 0]).all():
                 return last
-        self._computed = self._compute(held, cones)
-        return self._computed
+        self._recent.livetime = self._compute(held, cones)
+        return self._recent.livetime
 
     def instrument(self, cone: Cone | None = None) -> Instrument:
         """For the photons of `cone`. Livetime from spacecraft files is computed for it alone."""
@@ -188,14 +206,16 @@ class Observation:
                 "exposure needs data.spacecraft or data.livetime. Without either, "
                 "data.nominal_exposure (such as 1e11 cm2 s) gives an approximate one."
             )
-        last = self._instrument
+        last = self._recent.instrument
         if responses and self.nominal_exposure is not None:
             again = last and last.responses is responses and last.livetime
             livetime = again or nominal_livetime(responses, self.nominal_exposure)
         elif livetime is None and self.spacecraft:
             livetime = self._livetime_of(held, [cone or self.cuts.cone or ALL_SKY])
         if not (last and last.responses is responses and last.livetime is livetime):
-            last = self._instrument = Instrument(responses, livetime, self.exposure, self.psf)
+            last = self._recent.instrument = Instrument(
+                responses, livetime, self.exposure, self.psf
+            )
         return last, (*last.notes, *notes)
 
     def field(self, cone: Cone | None = None) -> Field:
@@ -208,7 +228,7 @@ class Observation:
         name = self.irfs or newest_name(cuts.version, cuts.event_class or 0)
         consistency.require_same_events(cuts, Cuts(irfs=name), "responses", types_stated=False)
         key = name, self.cuts.event_type or cuts.event_type or ALL_TYPES
-        if key not in self._responses:
+        if key not in self._recent.responses:
             with about(f"the responses {name}"):
-                self._responses[key] = read_responses(name, self.caldb, key[1])
-        return self._responses[key]
+                self._recent.responses[key] = read_responses(name, self.caldb, key[1])
+        return self._recent.responses[key]

@@ -39,7 +39,6 @@ class _Nodes:
 
     log_energy: Floats
     cos_theta: Floats
-    energy_range: tuple[float, float]
     least_cos_theta: float
     values: dict[str, Floats]
 
@@ -50,9 +49,7 @@ class _Nodes:
         low, high, least, most = (np.ravel(table[axis]).astype(float) for axis in axes)
         shape = len(least), len(low)
         values = {each: table[each].astype(float).reshape(shape) for each in columns}
-        return cls(
-            np.log10(low * high) / 2, (least + most) / 2, (low[0], high[-1]), least[0], values
-        )
+        return cls(np.log10(low * high) / 2, (least + most) / 2, least[0], values)
 
     def weights(self, energy: Floats, cos_theta: Floats) -> tuple[Floats, Floats]:
         """Of each node, in linear interpolation that is constant beyond the outer nodes."""
@@ -78,11 +75,6 @@ class TypeResponse:
         with about(paths["edisp"]):
             self._edisp = _Nodes.read(files["edisp"], f"ENERGY DISPERSION_{name}", *_DISPERSION)
             self._edisp_scale = parameters("edisp", "EDISP_SCALING_PARAMS", "EDISPSCALE")[0]
-
-    @property
-    def energy_range(self) -> tuple[float, float]:
-        """That of the effective area's table. Beyond it, the nearest values are used."""
-        return self._area.energy_range
 
     def area(self, energy: Floats, cos_theta: Floats) -> Floats:
         """The cm2 that multiply plain and weighted livetime, shape (energy, 2, cos theta)."""

@@ -139,7 +139,7 @@ def _reference(energy: Floats) -> tuple[int, str]:
 
 def _two_panels() -> tuple[Figure, Axes, Axes]:
     figure, ((left, right),) = new_figure(1, 2, (11, 4.3))
-    figure.subplots_adjust(wspace=0.42, right=0.96)
+    figure.subplots_adjust(wspace=0.52, right=0.96)
     return figure, left, right
 
 

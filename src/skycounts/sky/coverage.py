@@ -54,7 +54,7 @@ def combined(files: tuple[Coverage, ...], wanted: Cuts, *, whole: bool = True) -
     field = wanted.cone or max(cones, key=lambda cone: cone.radius)
     zenith = None if wanted.zenith == Cuts.zenith else wanted.zenith[1]
     used = _in_use(files, field if wanted.cone else ALL_SKY, wanted.energy, zenith)
-    if whole and not wanted.cone and not all(field.covers(cone) for cone in cones):
+    if not wanted.cone and not all(field.covers(cone) for cone in cones):
         raise InputError(
             "the photon files hold different parts of the sky. Choose one with center and radius."
         )

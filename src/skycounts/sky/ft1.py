@@ -13,7 +13,7 @@ from skycounts.core.errors import InputError, about
 from skycounts.core.progress import progress
 from skycounts.core.threads import pieces, thread_map
 from skycounts.core.units import QuantityLike, degrees
-from skycounts.sky.coverage import Coverage
+from skycounts.sky.coverage import ALL_SKY, Coverage
 from skycounts.sky.cuts import Cuts, Range, require_pass8
 from skycounts.sky.event_bits import TypesLike, class_mask, type_cut, type_mask
 from skycounts.sky.filelists import FileNames, expand_files
@@ -22,7 +22,7 @@ from skycounts.sky.gti import mission_time, times_in
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.photons import Photons, as_energy_range
 from skycounts.sky.row_order import IDENTITY, each_once
-from skycounts.sky.sky_index import SkyIndex
+from skycounts.sky.sky_index import SkyIndex, require_store_order
 from skycounts.sky.sphere import Cone, unit_vectors
 from skycounts.sky.tables import Column, Rows, TableFile, join, row_type, take
 
@@ -142,18 +142,12 @@ class PhotonFiles:
         self, wanted: Cuts, good_times: Intervals | None, columns: Sequence[Column]
     ) -> Iterator[Rows]:
         """The rows that pass, file after file. Repeated photons are still among them."""
-        dtype = row_type(columns)
         with progress("Reading photons", len(self._files)) as advance:
             for file in self._files:
-                own, times = file.coverage.cuts, self._narrowed(file, wanted, good_times).times
-                if len(times) and not (
-                    own.cone and wanted.cone and not own.cone.touches(wanted.cone)
-                ):
-                    cuts = _still_to_apply(file, wanted)
-                    settled = file.index and times.duration == file.coverage.times.duration
-                    choose = partial(_chosen, cuts, None if settled else times, dtype)
-                    parts = file.index.parts(cuts.cone) if file.index and cuts.cone else None
-                    yield from file.table.map(choose, parts)
+                times = self._narrowed(file, wanted, good_times).times
+                cone = file.coverage.cuts.cone or ALL_SKY
+                if len(times) and cone.touches(wanted.cone or cone):
+                    yield from _blocks_of(file, wanted, times, row_type(columns))
                 advance(1)
 
     def read(self, wanted: Cuts, good_times: Intervals | None = None) -> Photons:
@@ -188,6 +182,21 @@ def _open(path: Path) -> _File:
         times = times_in(hdus).clipped(*cuts.time)
         coverage = Coverage(path.name, cuts, times, events.header.get("SIMULATE") is True)
         return _File(table, coverage, SkyIndex.in_file(hdus))
+
+
+def _blocks_of(
+    file: _File, wanted: Cuts, times: Intervals, dtype: np.dtype[np.void]
+) -> Iterator[Rows]:
+    cuts = _still_to_apply(file, wanted)
+    if file.index is None:
+        return file.table.map(partial(_chosen, cuts, times, dtype))
+    narrower = times if times.duration < file.coverage.times.duration else None
+
+    def choose(rows: Rows) -> Rows:
+        require_store_order(rows)
+        return _chosen(cuts, narrower, dtype, rows)
+
+    return file.table.map(choose, file.index.parts(cuts.cone) if cuts.cone else None)
 
 
 def _still_to_apply(file: _File, wanted: Cuts) -> Cuts:

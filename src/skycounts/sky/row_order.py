@@ -46,8 +46,8 @@ def with_each_once(
 ) -> _Result:
     """`consume` of the rows of `blocks()`, in order of time and without repeats.
 
-    Rows nearly always come in order. If they do not, `consume` is started again on rows that
-    were sorted in the folder `scratch`.
+    Rows that come in order, as those of weekly files do, pass straight through. At the first one
+    that does not, `consume` is started again on rows that were sorted in the folder `scratch`.
     """
 
     def time_slice(rows: Rows) -> Ints:

@@ -25,6 +25,11 @@ def cells_of(rows: Rows) -> Ints:
     return np.asarray(band * 360 + np.floor(rows["RA"]).astype(np.int32) % 360)
 
 
+def require_store_order(rows: Rows) -> None:
+    if (np.diff(cells_of(rows)) < 0).any():
+        raise InputError("its rows were reordered, so its index is wrong. Make the store again.")
+
+
 @dataclass(frozen=True, eq=False)
 class SkyIndex:
     counts: Ints  # of the rows in each cell

@@ -73,7 +73,7 @@ def run_bin(config: StepConfig, out: Path, overwrite: bool = False) -> Outcome:
 
 
 def _open(config: StepConfig) -> Observation:
-    if config.selection.center and not config.selection.radius and not config.map:
+    if config.selection.center and not config.selection.radius:
         raise InputError("selection: a center needs a radius. Add it.")
     return open_observation(config.data, config.selection)
 
