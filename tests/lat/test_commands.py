@@ -148,7 +148,7 @@ def test_gammapy_opens_our_files(cli, config):
         for step, name in (("bin", "counts.fits"), ("exposure", "exposure.fits")):
             cli.result(f"lat {step}", config | {"map": geometry}, "--overwrite")
             ours, theirs = sky.read_cube(cli.out / name), Map.read(cli.out / name)
-            np.testing.assert_array_equal(theirs.data, ours.values)
+            np.testing.assert_allclose(theirs.data, ours.values, rtol=1e-7)  # it keeps float32
             axis = theirs.geom.axes[0]
             energy = axis.edges if ours.binned else axis.center
             np.testing.assert_allclose(energy.to_value("MeV"), ours.energy)

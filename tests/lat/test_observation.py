@@ -98,11 +98,11 @@ def test_earlier_cuts_that_exposure_cannot_follow(day, good, tmp_path, cut, sele
 
 
 def test_another_fields_file_does_not_add_its_times(day, good, tmp_path):
-    for name, ra, times in (("near", 40, day.good[:3]), ("far", 70, day.good)):
+    for name, ra, times in (("near", 40, day.good[:1]), ("far", 70, day.good)):
         cone = "POS(RA,DEC)", f"CIRCLE({ra},20,10)"
         write_events(tmp_path / f"{name}.fits", day.photons[:0], times, [SOURCE, cone])
     both = replace(good, events=sky.PhotonFiles(tmp_path / "*.fits"))
-    assert both.instrument(sky.Cone(40, 20, 25)).livetime.times.span[1] == day.good[2][1]
+    assert both.instrument(sky.Cone(40, 20, 25)).livetime.times.span[1] == day.good[0][1]
     with pytest.raises(InputError, match="different parts of the sky"):
         both.instrument()
 

@@ -133,6 +133,17 @@ def test_a_store_gives_the_photons_of_any_cone(store, ra, dec, radius):
     np.testing.assert_array_equal(np.sort(photons.time), ROWS["TIME"][within(ROWS, cone)])
 
 
+def test_a_week_can_be_added_to_a_store(store, tmp_path):
+    new = photon_rows(100, T0 + DAY)
+    files = sky.PhotonFiles(
+        [write_events(tmp_path / "new.fits", new, [T0 + DAY, T0 + 2 * DAY]), store]
+    )
+    sky.write_store(tmp_path / "both.fits", files, Cuts())
+    photons = sky.read_photons(tmp_path / "both.fits")
+    np.testing.assert_array_equal(np.sort(photons.time), np.r_[ROWS["TIME"], new["TIME"]])
+    assert photons.times.duration == 2 * DAY
+
+
 def test_a_store_that_another_program_changed(store, tmp_path):
     cone = Cone(10, 10, 20)
     with fits.open(store) as hdus:

@@ -13,6 +13,8 @@ from .livetime import nominal_livetime as nominal_livetime
 from .livetime import read_livetime as read_livetime
 from .livetime import write_livetime as write_livetime
 from .livetime_sum import compute_livetime as compute_livetime
+from .mock import PhotonSimulator as PhotonSimulator
+from .mock_files import write_simulated_photons as write_simulated_photons
 from .observation import Field as Field
 from .observation import Observation as Observation
 from .responses import Responses as Responses

@@ -136,7 +136,7 @@ def _exponential_power_cdf(
     above = x >= bias
     distance = np.where(above, skew, -1 / skew) * (x - bias) / size
     beyond = gammaincc(1 / power, distance**power) / (1 + skew**2)
-    return np.where(above, 1 - beyond, skew**2 * beyond)
+    return np.asarray(np.where(above, 1 - beyond, skew**2 * beyond))
 
 
 @dataclass(frozen=True, eq=False)
