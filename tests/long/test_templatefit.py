@@ -124,7 +124,8 @@ def test_every_fit_converges(found):
 def test_pulls_have_mean_0_and_width_1(found, what):
     pulls, error = found[what], 1 / np.sqrt(len(found[what]))
     print(
-        f"\n{what}: {len(pulls)} pulls, mean {pulls.mean():.3f} +- {error:.3f}, width {pulls.std():.3f} +- {error / 2**0.5:.3f}"
+        f"\n{what}: {len(pulls)} pulls, mean {pulls.mean():.3f} +- {error:.3f}, "
+        f"width {pulls.std():.3f} +- {error / 2**0.5:.3f}"
     )
     assert abs(pulls.mean()) < 3 * error
     assert abs(pulls.std() - 1) < 3 * error / 2**0.5

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from astropy import units as u
@@ -258,6 +260,18 @@ def test_xml_values_are_scaled(read_text, encoding):
     assert (index.low, index.high, one.spectrum.free) == (-5, 0, ("Prefactor",))
     np.testing.assert_allclose(iso.spectrum.density(E), 3 * 7e-10 * X**-2.3)
     assert one.dispersed and not iso.dispersed
+
+
+def test_only_a_recognisable_diffuse_file_is_replaced(tmp_path):
+    cube = diffuse_sources(tmp_path)[0]
+    other = write_cube(tmp_path / "other.fits", smooth)
+    write_model_xml([replace(cube, name="Milky Way")], tmp_path / "model.xml")
+    assert read_model_xml(tmp_path / "model.xml", galactic=other)[0].spatial.path == other
+    write_model_xml(
+        [Source("bubbles", read_map_cube(other), cube.spectrum)], tmp_path / "model.xml"
+    )
+    with pytest.raises(InputError, match="unclear which of"):
+        read_model_xml(tmp_path / "model.xml", galactic=cube.spatial.path)
 
 
 @pytest.mark.parametrize(

@@ -99,6 +99,13 @@ def test_fit_ends_at_the_maximum_with_its_curvature(field, truth):
         assert 2 * peak - up - down == pytest.approx(0.25, rel=0.1)
 
 
+def test_norm_and_shape_are_found_from_a_norm_of_zero(field, truth):
+    starts = truth, with_values(truth, [("far", "Prefactor")], [0.0])
+    fits = [Likelihood(field, start) for start in starts]
+    assert all(each.fit({"far": ["Prefactor", "Index"]}) for each in fits)
+    assert fits[1].log_likelihood == pytest.approx(fits[0].log_likelihood, abs=0.01)
+
+
 def test_images_follow_a_spectrum_that_moves_far_in_wide_bins(truth):
     bins, toy = BINS.logarithmic("1 GeV", "100 GeV", 2), ToyInstrument()
     field = bin_field(simulate(truth, GRID, toy, 1), toy, GRID, bins)

@@ -78,12 +78,21 @@ def _replaced_files(
 ) -> Iterable[tuple[Element, Path]]:
     cube = "spatialModel[@type='MapCubeFunction']"
     table = "spatialModel[@type='ConstantValue']/../spectrum[@type='FileFunction']"
-    for query, file, name in (cube, galactic, "galdiff"), (table, isotropic, "isodiff"):
-        found = {s.get("name"): part for s in sources if (part := s.find(query)) is not None}
-        if file and len(found) > 1 and name not in found:
-            raise InputError(f"{file} could replace any of {list(found)}. Name one '{name}'.")
+    kinds = (
+        (cube, galactic, "galdiff", "gal|gll_iem"),
+        (table, isotropic, "isodiff", "iso|extragal"),
+    )
+    for query, file, name, hints in kinds:
+        found = {s.get("name", ""): part for s in sources if (part := s.find(query)) is not None}
         if file and found:
-            yield found.get(name, next(iter(found.values()))), file
+            files = {key: Path(part.get("file", "")).name for key, part in found.items()}
+            likely = [key for key in found if re.search(hints, f"{key} {files[key]}", re.I)]
+            if name not in found and len(likely) != 1:
+                raise InputError(
+                    f"it is unclear which of {list(found)}, if any, {file} should replace. Name "
+                    f"that source '{name}', or give the file in the XML alone."
+                )
+            yield found[name if name in found else likely[0]], file
 
 
 def _source(element: Element, folders: Sequence[Path]) -> Source:

@@ -17,6 +17,7 @@ from skycounts.emission.spatial_forms import Diffuse, Point
 from skycounts.lat.folding_response import (
     DISPERSION_REACH,
     LAST_RING,
+    RADII,
     Channel,
     containment_radius,
 )
@@ -31,7 +32,7 @@ Events = np.ndarray  # of EVENT
 
 # The sky is walked in nested HEALPix tiles. Exposure is uniform in a cell, as in a livetime cube.
 _TILES, _CELLS, _FINEST = 8, 64, 1024
-_TILE_RADIUS, _CELL_SIZE = 8.0, 0.92  # deg
+_TILE_RADIUS, _CELL_RADIUS, _CELL_SIZE = 8.0, 1.0, 0.92  # deg
 _ONE_RESPONSE = 25.0  # deg: a cone up to this has the PSF and dispersion of its centre
 _TRUE_STEP, _MEASURED_STEP = 0.1, 0.04  # in ln E
 
@@ -49,9 +50,16 @@ class _Choices:
         self.totals, self._width = sums[:, -1].copy(), weights.shape[1]
         sums /= np.maximum(self.totals, 1e-300)[:, None]
         self._steps = (sums + np.arange(len(sums))[:, None]).ravel()
+        self._shares = sums
 
-    def draw(self, rows: Ints, rng: np.random.Generator) -> Ints:
-        flat = np.searchsorted(self._steps, rows + rng.random(len(rows)), "right")
+    def share_before(self, columns: Ints) -> Floats:
+        """Of each row's weight, in the columns before each of these: (rows, columns)."""
+        return np.where(columns > 0, self._shares[:, columns - 1], 0)
+
+    def draw(self, rows: Ints, rng: np.random.Generator, skipped: Floats | float = 0.0) -> Ints:
+        """`skipped` leaves out that share of the weight, from the first column on."""
+        shares = skipped + (1 - skipped) * rng.random(len(rows))
+        flat = np.searchsorted(self._steps, rows + shares, "right")
         return np.asarray(np.minimum(flat - rows * self._width, self._width - 1))
 
 
@@ -61,6 +69,7 @@ class _Emitter:
 
     source: Source
     places: Floats
+    extent: float  # deg from a place to its farthest photon
     flux: Floats  # (energies, places)
     directions: Callable[[Ints, Ints, np.random.Generator], Floats]  # of energies and places
 
@@ -162,7 +171,9 @@ class PhotonSimulator:
                     :, rng.choice(len(cloud.shares), len(places), p=cloud.shares)
                 ]
 
-            return _Emitter(source, spatial.center[:, None], density, from_source)
+            points = spatial.center if isinstance(spatial, Point) else spatial.cloud.directions
+            extent = float(separation(points, spatial.center).max())
+            return _Emitter(source, spatial.center[:, None], extent, density, from_source)
         n_cells, nside = (_CELLS // _TILES) ** 2, _CELLS
         while isinstance(spatial, MapCube) and nside < _FINEST:
             if _CELL_SIZE * _CELLS / nside < spatial.resolution / 4:
@@ -182,7 +193,7 @@ class PhotonSimulator:
 
         flux = density * within.totals.reshape(-1, n_cells) * np.pi / (3 * nside**2)
         cells = _vectors(tile * n_cells + np.arange(n_cells), _CELLS)
-        return _Emitter(source, cells, flux, from_cells)
+        return _Emitter(source, cells, _CELL_RADIUS, flux, from_cells)
 
     def _response(self, tile: int, bit: int) -> tuple[_Choices, _Choices]:
         """The rings of the PSF and the measured energies, for each true energy."""
@@ -204,7 +215,7 @@ class PhotonSimulator:
         ends = np.cumsum([emitter.places.shape[1] for emitter in emitters])[:-1]
         exposures = np.split(channel.exposure(places, self._energies), ends, axis=1)
         low, high = self.cuts.energy
-        nodes, directions, energies = [], [], []
+        drawn_rings, directions, energies = [], [], []
         for emitter, exposure in zip(emitters, exposures, strict=True):
             dispersed = self._dispersion and emitter.source.dispersed
             factor = channel.rescaling(emitter.source, self._energies) * self._energies * self._step
@@ -215,6 +226,10 @@ class PhotonSimulator:
                 measured.totals if dispersed else (self._energies > low) & (self._energies < high)
             )
             rates *= (kept * np.sinh(rise / 2) / (rise / 2))[:, None]
+            # From outside the cone, only photons that the PSF moves far enough are made.
+            gaps = separation(emitter.places, self.cone.center) - emitter.extent - self.cone.radius
+            too_near = rings.share_before(np.searchsorted(RADII, gaps) - 1)
+            rates *= np.maximum(1 - too_near, 0)
             if not rates.sum() <= MAX_PIECE:
                 raise InputError(
                     f"source '{emitter.source.name}' would give {rates.sum():.2g} photons in one "
@@ -227,10 +242,10 @@ class PhotonSimulator:
             if dispersed:
                 energy = self._measured[measured.draw(node, rng)]
                 energy *= np.exp(_MEASURED_STEP * rng.random(len(node)))
-            nodes.append(node)
+            drawn_rings.append(rings.draw(node, rng, too_near[node, place]))
             energies.append(energy * np.exp(along * self._step))
             directions.append(emitter.directions(node, place, rng))
-        ring = rings.draw(np.concatenate(nodes), rng)
+        ring = np.concatenate(drawn_rings)
         chords = 2 * np.minimum((ring + rng.random(len(ring)) - 0.5) / LAST_RING, 1) ** 2
         events = np.empty(len(ring), EVENT)
         events["direction"] = (seen := _scattered(np.hstack(directions), chords, rng)).T

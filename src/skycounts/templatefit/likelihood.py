@@ -58,7 +58,7 @@ class Likelihood:
     def put(self, term: Term) -> None:
         """Add a term, or replace that of the same name."""
         rest = self.without(term.source.name) if term.source.name in self.terms else self.expected
-        self.expected = rest + term.in_voxels(self.field.voxels)
+        self.expected = term.added_to(rest, self.field.voxels)
         self.terms[term.source.name] = term
 
     def term(self, name: str) -> Term:
@@ -68,7 +68,7 @@ class Likelihood:
 
     def without(self, name: str) -> Floats:
         """The counts that the other sources put in the voxels that hold photons."""
-        return np.maximum(self.expected - self.term(name).in_voxels(self.field.voxels), 0)
+        return self.term(name).added_to(self.expected, self.field.voxels, -1)
 
     @property
     def sources(self) -> list[Source]:
@@ -84,7 +84,9 @@ class Likelihood:
     def ts(self, name: str) -> float:
         """Twice the fall of ln L when the source is taken out, with no refit."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            gain = np.sum(self.field.voxels.counts * np.log(self.expected / self.without(name)))
+            logs = self.without(name)
+            np.log(np.divide(self.expected, logs, out=logs), out=logs)
+            gain = np.einsum("v,v", self.field.voxels.counts, logs)
         return float(2 * (gain - self.term(name).npred))
 
     def counts_in(self, cells: Cells, names: Iterable[str] | None = None) -> Floats:
@@ -112,6 +114,10 @@ class Likelihood:
     def fit(self, free: FreeSet) -> bool:
         """Move the parameters `free` to their joint best values. Returns whether that converged."""
         free = {name: names for name, names in free.items() if names}
+        norms = {name: self.term(name).source.spectrum.norm for name in free}
+        faint = [name for name in free if norms[name] in free[name] and self.terms[name].npred < 1]
+        if any(len(free[name]) > 1 for name in faint):  # a shape cannot be fitted from no counts
+            self.fit({name: [norms[name]] for name in faint})
         for _ in range(_REFOLDS if free else 0):
             cost = self._cost(free)
             best = minimize(cost, cost.start, cost.low, cost.high)
@@ -142,7 +148,7 @@ class Likelihood:
         cost = self._cost(free)
         pairs = zip(free, cost.variables, strict=True)
         labels = [(source, name) for source, each in pairs for name in each.names]
-        _, hessian = cost.derivatives(cost.start, self.expected, second_order=False)
+        hessian = cost.information()
         held = (cost.start <= cost.low) | (cost.start >= cost.high)
         scale = np.sqrt(hessian.diagonal()) + 1e-150
         scaled = hessian / scale / scale[:, None]

@@ -6,12 +6,13 @@ each source's total in each plane, which is taken once.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.kernels import kernel
-from skycounts.core.threads import pieces
+from skycounts.core.threads import pieces, thread_map
 from skycounts.emission.diffuse import Singles
 from skycounts.emission.sources import Source
 from skycounts.emission.spectral_forms import Spectrum
@@ -19,7 +20,9 @@ from skycounts.lat.folding import Folded, counts_in_cells
 from skycounts.lat.folding_points import PointImage
 from skycounts.templatefit.field import BinnedField, Voxels
 
-_BLOCK = 8192
+_BLOCK = 2048  # voxels whose derivatives stay in the cache
+_TURN = 64 * _BLOCK  # voxels for one thread's turn
+_FEW_VARIABLES = 16  # up to here our own loop beats BLAS
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class Term:
         template = cube[(np.cumsum(field.fitted) - 1)[voxels.pixels], voxels.planes]
         return cls(source, folded, template, cube.sum(axis=0, dtype=float))
 
-    @property
+    @cached_property
     def counts(self) -> Floats:
         return self.folded.counts(self.source.spectrum)
 
@@ -50,10 +53,9 @@ class Term:
     def npred(self) -> float:
         return float(self.counts @ self.total)
 
-    def in_voxels(self, voxels: Voxels) -> Floats:
-        return _expected(
-            np.zeros(len(self.template)), self.template[None], self.counts[None], voxels.starts
-        )
+    def added_to(self, expected: Floats, voxels: Voxels, sign: int = 1) -> Floats:
+        """`expected` with this term's counts in each voxel added, or taken out."""
+        return _expected(expected, self.template[None], sign * self.counts[None], voxels.starts)
 
 
 class _Variables:
@@ -132,16 +134,22 @@ class PoissonCost:
     def __init__(
         self, voxels: Voxels, expected: Floats, free: Sequence[tuple[Term, Sequence[str]]]
     ) -> None:
-        self._voxels, terms = voxels, [term for term, _ in free]
+        self._voxels, self._expected, self._terms = voxels, expected, [term for term, _ in free]
         self.variables = [_Variables(term, names) for term, names in free]
         sizes = [len(each.names) for each in self.variables]
         self._parts = [slice(end - n, end) for n, end in zip(sizes, np.cumsum(sizes), strict=True)]
-        self._owners = np.repeat(np.arange(len(terms)), sizes)
-        self._templates = np.array([term.template for term in terms])
-        self._totals = np.array([term.total for term in terms])
-        now = np.array([term.counts for term in terms])
-        self._rest = np.maximum(_expected(expected, self._templates, -now, voxels.starts), 0)
+        self._owners = np.repeat(np.arange(len(free)), sizes)
+        self._totals = np.array([term.total for term in self._terms])
         self.start, self.low, self.high = np.hstack([each.limits for each in self.variables])
+
+    @cached_property
+    def _templates(self) -> Singles:
+        return np.array([term.template for term in self._terms])
+
+    @cached_property
+    def _rest(self) -> Floats:
+        now = np.array([term.counts for term in self._terms])
+        return _expected(self._expected, self._templates, -now, self._voxels.starts)
 
     def _each(self, point: Floats) -> list[tuple[_Variables, Floats]]:
         return [(each, point[part]) for each, part in zip(self.variables, self._parts, strict=True)]
@@ -156,7 +164,7 @@ class PoissonCost:
         expected, total = self.model(point)
         with np.errstate(all="ignore"):
             value = total - np.einsum("v,v", self._voxels.counts, np.log(expected))
-        return float(value), lambda: self.derivatives(point, expected)
+        return float(value), lambda: self._derivatives(point, expected)
 
     def model(self, point: Floats) -> tuple[Floats, float]:
         """The counts expected in each voxel, and those of the free terms in the whole field."""
@@ -165,60 +173,117 @@ class PoissonCost:
             total = float(np.sum(counts * self._totals))
         return _expected(self._rest, self._templates, counts, self._voxels.starts), total
 
-    def derivatives(
-        self, point: Floats, expected: Floats, second_order: bool = True
-    ) -> tuple[Floats, Floats]:
-        """The gradient and the Hessian. Without `second_order`, its part that is never negative."""
+    def _derivatives(self, point: Floats, expected: Floats) -> tuple[Floats, Floats]:
         voxels = self._voxels
-        pulls = self._totals - _plane_sums(self._templates, voxels.counts / expected, voxels.starts)
+        pulls = self._totals - _plane_sums(self._templates, voxels.counts, expected, voxels.starts)
         hessian, slopes = np.zeros((len(point), len(point))), np.empty((len(point), pulls.shape[1]))
         for each, part, pull in zip(self.variables, self._parts, pulls, strict=True):
-            slopes[part], curvature = each.derivatives(point[part], pull)
-            hessian[part, part] = curvature * second_order
-        weights = np.sqrt(voxels.counts) / expected
-        for block in pieces(len(expected), _BLOCK):
-            edges = np.clip(voxels.starts, block.start, block.stop)
-            rows = _jacobian(self._templates, self._owners, slopes, weights, edges)
-            hessian += rows @ rows.T
-        return np.einsum("ap,ap->a", slopes, pulls[self._owners]), hessian
+            slopes[part], hessian[part, part] = each.derivatives(point[part], pull)
+        gradient = np.einsum("ap,ap->a", slopes, pulls[self._owners])
+        return gradient, hessian + self._information(slopes, expected)
+
+    def information(self) -> Floats:
+        """The Hessian at the start, without the terms that vanish on average."""
+        no_pull = np.zeros(self._totals.shape[1])
+        slopes = [each.derivatives(values, no_pull)[0] for each, values in self._each(self.start)]
+        return self._information(np.vstack(slopes), self._expected)
+
+    def _information(self, slopes: Floats, expected: Floats) -> Floats:
+        counts, starts = self._voxels.counts, self._voxels.starts
+
+        def of_few(part: slice) -> Floats:
+            model = self._templates, self._owners, slopes, counts, expected, starts
+            return _information(*model, part.start, part.stop)
+
+        def of_many(part: slice) -> Floats:
+            templates = np.array([term.template[part] for term in self._terms])
+            model = templates, self._owners, slopes, counts[part], expected[part]
+            total = np.zeros((len(slopes), len(slopes)))
+            for block in pieces(part.stop - part.start, _BLOCK):
+                rows = _jacobian(*model, starts - part.start, block.start, block.stop)
+                total += rows @ rows.T
+            return total
+
+        job, turn = (of_few, _TURN) if len(slopes) <= _FEW_VARIABLES else (of_many, _TURN // 8)
+        return np.asarray(sum(thread_map(job, pieces(len(expected), turn))))
 
 
 @kernel
 def _expected(rest: Floats, templates: Singles, counts: Floats, starts: Ints) -> Floats:
-    expected = rest.copy()
+    """`rest` plus the terms. Taking a term out cannot round to below zero."""
+    expected = np.empty(len(rest))
     for plane in range(len(starts) - 1):
         out = expected[starts[plane] : starts[plane + 1]]
+        before = rest[starts[plane] : starts[plane + 1]]
         for term in range(len(templates)):
             shares, scale = templates[term, starts[plane] : starts[plane + 1]], counts[term, plane]
             for voxel in range(len(out)):
-                out[voxel] += scale * shares[voxel]
+                value = before[voxel] + scale * shares[voxel]
+                out[voxel] = 0.0 if value < 0 else value
+            before = out
     return expected
 
 
 @kernel
-def _plane_sums(templates: Singles, weights: Floats, starts: Ints) -> Floats:
+def _plane_sums(templates: Singles, counts: Floats, expected: Floats, starts: Ints) -> Floats:
+    """The sum of share times counts over expected, for each term and plane."""
     sums = np.empty((len(templates), len(starts) - 1))
     for term in range(len(templates)):
         for plane in range(len(starts) - 1):
-            shares = templates[term, starts[plane] : starts[plane + 1]]
-            factors, total = weights[starts[plane] : starts[plane + 1]], 0.0
+            part, total = slice(starts[plane], starts[plane + 1]), 0.0
+            shares, seen, wanted = templates[term, part], counts[part], expected[part]
             for voxel in range(len(shares)):
-                total += shares[voxel] * factors[voxel]
+                total += shares[voxel] * seen[voxel] / wanted[voxel]
             sums[term, plane] = total
     return sums
 
 
 @kernel
 def _jacobian(
-    templates: Singles, owners: Ints, slopes: Floats, weights: Floats, edges: Ints
+    templates: Singles,
+    owners: Ints,
+    slopes: Floats,
+    counts: Floats,
+    expected: Floats,
+    starts: Ints,
+    first: int,
+    last: int,
 ) -> Floats:
-    """d expected / d variable times `weights`, for the voxels from `edges[0]` to `edges[-1]`."""
-    rows = np.empty((len(owners), edges[-1] - edges[0]))
-    for row in range(len(owners)):
-        for plane in range(len(edges) - 1):
-            start, stop, slope = edges[plane], edges[plane + 1], slopes[row, plane]
-            shares, factors = templates[owners[row], start:stop], weights[start:stop]
-            out = rows[row, start - edges[0] : stop - edges[0]]
+    """d expected / d variable times sqrt(counts) / expected, for some voxels."""
+    rows, weights = np.empty((len(owners), last - first)), np.empty(last - first)
+    seen, wanted = counts[first:last], expected[first:last]
+    for voxel in range(len(weights)):
+        weights[voxel] = np.sqrt(np.float32(seen[voxel])) / wanted[voxel]
+    for plane in range(len(starts) - 1):
+        start, stop = max(starts[plane], first), min(starts[plane + 1], last)
+        for row in range(len(owners) if start < stop else 0):
+            shares, slope = templates[owners[row], start:stop], slopes[row, plane]
+            out, factors = rows[row, start - first : stop - first], weights[start - first :]
             for voxel in range(len(out)):
                 out[voxel] = slope * shares[voxel] * factors[voxel]
     return rows
+
+
+@kernel
+def _information(
+    templates: Singles,
+    owners: Ints,
+    slopes: Floats,
+    counts: Floats,
+    expected: Floats,
+    starts: Ints,
+    first: int,
+    last: int,
+) -> Floats:
+    """The products of the rows of `_jacobian`."""
+    products = np.zeros((len(owners), len(owners)))
+    for start in range(first, last, _BLOCK):
+        stop = min(start + _BLOCK, last)
+        rows = _jacobian(templates, owners, slopes, counts, expected, starts, start, stop)
+        for i in range(len(rows)):
+            for j in range(i + 1):
+                total = 0.0
+                for voxel in range(rows.shape[1]):
+                    total += rows[i, voxel] * rows[j, voxel]
+                products[i, j] = products[j, i] = products[i, j] + total
+    return products

@@ -27,7 +27,7 @@ from skycounts.sky.event_bits import type_cut
 from skycounts.sky.sphere import Cone, separation
 from skycounts.sky.wcs import WcsGrid
 from skycounts.templatefit.binning import bin_field
-from skycounts.templatefit.field import BinnedField
+from skycounts.templatefit.field import BinnedField, require_size
 from skycounts.templatefit.procedure import fit_template_model
 from skycounts.templatefit.result import TemplateFit
 from skycounts.workflows.config.lat import Selection
@@ -105,7 +105,7 @@ class SkyModel:
 
 
 def _plain(name: str) -> str:
-    return "".join(name.lower().split())
+    return "".join(name.lower().split()).lstrip("_")
 
 
 def selection_for(selection: Selection, settings: Components) -> Selection:
@@ -149,6 +149,7 @@ class TemplateFitter:
 
     def field(self, center: "SkyCoord") -> BinnedField:
         grid, observation = self.grid(center), self._observation
+        require_size(grid.shape, len(self._bins) * max(len(self._sky.tables), 1))
         photons = observation.photons(replace(grid.cone, radius=grid.cone.radius + 0.01))
         return bin_field(
             photons,

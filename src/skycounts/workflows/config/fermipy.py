@@ -54,7 +54,8 @@ _START_VALUES |= {"Expfactor": 0.0, "ExpfactorS": 0.5}
 
 
 def is_fermipy(content: dict[str, Any]) -> bool:
-    return not {"gtlike", "binning", "model", "fileio"}.isdisjoint(content)
+    data = content.get("data")
+    return "gtlike" in content or (isinstance(data, dict) and "evfile" in data)
 
 
 class _Keys:
