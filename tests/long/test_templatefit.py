@@ -13,7 +13,7 @@ from astropy import units as u
 from astropy.coordinates import SkyCoord
 from scipy import stats
 from shared_data import SHARED, needs_data
-from toy_lat import BINS, TIMES, power_law
+from toy_lat import BINS, TIMES, empty_field, power_law
 
 from skycounts import lat, sky
 from skycounts.emission.diffuse import read_map_cube, read_spectrum_table
@@ -21,7 +21,7 @@ from skycounts.emission.sources import catalog_sources, galactic_source, isotrop
 from skycounts.lat.mock import PhotonSimulator
 from skycounts.sky.sphere import Cone, lon_lat, separation
 from skycounts.sky.wcs import WcsGrid
-from skycounts.templatefit import Likelihood, bin_field, fit_template_model
+from skycounts.templatefit import Likelihood, TemplateFit, bin_field, fit_template_model, ts_map
 
 pytestmark = needs_data
 LAT = SHARED / "data/lat"
@@ -103,10 +103,14 @@ def one_field(seed, instrument, catalog, diffuse):
     return found | {"false": [false.sum()], "converged": [fit.converged]}
 
 
+def instrument_with(exposure):
+    responses = lat.read_responses("P8R3_SOURCE_V3", LAT / "caldb", 3)
+    return lat.Instrument(responses, lat.nominal_livetime(responses, f"{exposure} cm2 s"))
+
+
 @pytest.fixture(scope="module")
 def found():
-    responses = lat.read_responses("P8R3_SOURCE_V3", LAT / "caldb", 3)
-    instrument = lat.Instrument(responses, lat.nominal_livetime(responses, "6e11 cm2 s"))
+    instrument = instrument_with(6e11)
     catalog = sky.read_catalog(LAT / "4fgl/gll_psc_v35.fit.gz")
     diffuse = [
         galactic_source(read_map_cube(LAT / "diffuse/gll_iem_v07_coarse.fits.gz")),
@@ -140,13 +144,28 @@ def test_hidden_sources_are_found_and_their_circles_cover(found):
     assert found["false"].mean() < 0.5
 
 
-def test_ts_at_empty_positions_follows_half_a_chi_square(found):
-    ts = found["empty"]
-    for level in (0, 1, 2.706, 6.635, 9):
-        expected = stats.chi2.sf(level, 1) / 2
-        print(f"\nTS > {level} at {np.mean(ts > level):.4f} of {len(ts)}; expected {expected:.4f}")
-    for level in (1, 2.706, 6.635, 9):
-        assert (
-            stats.binomtest(int(np.sum(ts > level)), len(ts), stats.chi2.sf(level, 1) / 2).pvalue
-            > 0.003
-        )
+def tail_tests(ts, label, alternative):
+    """The p-value of the share above each of some levels, for half a chi-square."""
+    levels = np.array([0, 1, 2.706, 6.635, 9])
+    seen, expected = (ts > levels[:, None]).sum(axis=1), stats.chi2.sf(levels, 1) / 2
+    print(f"\n{label}, {len(ts)} positions: TS above {levels}")
+    print(f"  seen {np.round(seen / len(ts), 4)}, expected {expected.round(4)}")
+    pairs = zip(seen, expected, strict=True)
+    return [stats.binomtest(k, len(ts), p, alternative).pvalue for k, p in pairs]
+
+
+def test_ts_at_empty_positions_is_no_higher_than_half_a_chi_square(found):
+    """Few photons lie under the PSF's core at high energies, so the limit is not yet reached."""
+    assert min(tail_tests(found["empty"], "fitted fields", "greater")) > 0.003
+
+
+def test_ts_tends_to_half_a_chi_square_as_the_photons_grow_in_number():
+    grid, rng = WcsGrid.around(SkyCoord(150, 30, unit="deg"), 20, 0.1), np.random.default_rng(0)
+    sources = [isotropic_source(read_spectrum_table(LAT / "diffuse/iso_P8R3_SOURCE_V3_v1.txt"))]
+    for exposure in (1e12, 1e13, 1e15):
+        empty = empty_field(grid, instrument_with(exposure))
+        model = TemplateFit.as_given(empty, sources).model_cube
+        fields = (replace(empty, counts=rng.poisson(model)) for _ in range(12))
+        ts = np.ravel([ts_map(Likelihood(field, sources)).ts[5::10, 5::10] for field in fields])
+        p_values = tail_tests(ts, f"true model, {exposure:g} cm2 s", "two-sided")
+    assert min(p_values) > 0.003

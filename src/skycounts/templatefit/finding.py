@@ -7,17 +7,19 @@ from scipy import ndimage
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.progress import progress
+from skycounts.emission.sources import Source
 from skycounts.emission.spatial_forms import Point
 from skycounts.lat.folding_points import PointImage
 from skycounts.lat.folding_response import containment_radius
 from skycounts.sky.sphere import local_axes, lon_lat, separation
 from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.likelihood import Likelihood
-from skycounts.templatefit.tsmap import trial_source, ts_map
+from skycounts.templatefit.tsmap import MAX_KERNEL_RADIUS, trial_source, ts_map
 
 _NODES = np.linspace(-1, 1, 11)  # of the grid of trial positions
 _FINE = np.linspace(-1, 1, 81)
 _PASSES = 6
+_TRIAL = "\0trial"  # a name that no model holds
 _WIDTH_IN_RADII = 2.0  # the grid's half-width, in 95% radii
 
 
@@ -35,7 +37,7 @@ def locate(likelihood: Likelihood, name: str) -> Location:
     field, term = likelihood.field, likelihood.term(name)
     image, voxels, counts = term.folded.image, field.voxels, term.counts
     assert isinstance(image, PointImage)
-    psf_radius = float(containment_radius(counts @ image.ring_shares / counts.sum(), 0.68))
+    psf_radius = float(containment_radius(np.average(image.ring_shares, 0, counts + 1e-300), 0.68))
     # Only this patch of the field is asked, its empty pixels included.
     patch = np.cos(np.radians(np.clip(3 * psf_radius, 1, 4)) + 2 * field.fitted_cells.size)
     pixels = field.fitted_cells.take(
@@ -109,8 +111,8 @@ def find_sources(
 ) -> dict[str, Location]:
     """Add a power law at each peak of the TS map, until a new map yields none.
 
-    A peak is kept if it still reaches `threshold` with the higher ones in the model, and lies
-    `min_separation` deg from every other new source.
+    New sources lie `min_separation` deg or more apart. A peak near a source that was added after
+    the map was made must still reach `threshold` with that source in the model.
     """
     field, places = likelihood.field, np.empty((3, 0))
     found: dict[str, Location] = {}
@@ -119,26 +121,25 @@ def find_sources(
             scan, before = ts_map(likelihood, index), len(found)
             for peak in _peaks(field, scan.ts, threshold, min_separation):
                 direction = field.pixels.centers[:, peak]
-                trial = trial_source(field, "\0trial", direction, scan.prefactor.flat[peak], index)
-                free = trial.spectrum.norm_and_shape
-                likelihood.add(trial)
-                likelihood.fit({trial.name: free})
-                promising = likelihood.ts(trial.name) >= 0.8 * threshold
-                location = locate(likelihood, trial.name) if promising else None
-                trial = likelihood.term(trial.name).source
-                likelihood.remove(trial.name)
+                doubtful = (separation(places[:, before:], direction) < MAX_KERNEL_RADIUS).any()
+                trial = trial_source(field, _TRIAL, direction, scan.prefactor.flat[peak], index)
+                trial = _add_fitted(likelihood, trial)
+                real = not doubtful or likelihood.ts(_TRIAL) >= threshold
+                location = locate(likelihood, _TRIAL) if real else None
+                likelihood.remove(_TRIAL)
                 if location is None:
                     continue
                 point = Point(location.ra, location.dec)
-                if (separation(places, point.center) < min_separation).any():
-                    continue
-                name = _name(location, likelihood)
-                likelihood.add(replace(trial, name=name, spatial=point))
-                likelihood.fit({name: free})
-                if likelihood.ts(name) < threshold:
-                    likelihood.remove(name)
-                    continue
-                found[name], places = location, np.c_[places, point.center]
-                advance(1)
+                if (separation(places, point.center) >= min_separation).all():
+                    name = _name(location, likelihood)
+                    _add_fitted(likelihood, replace(trial, name=name, spatial=point))
+                    found[name], places = location, np.c_[places, point.center]
+                    advance(1)
             if len(found) == before:
                 return found
+
+
+def _add_fitted(likelihood: Likelihood, source: Source) -> Source:
+    likelihood.add(source)
+    likelihood.fit({source.name: source.spectrum.norm_and_shape})
+    return likelihood.term(source.name).source

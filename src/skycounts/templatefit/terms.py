@@ -20,6 +20,9 @@ from skycounts.lat.folding import Folded, counts_in_cells
 from skycounts.lat.folding_points import PointImage
 from skycounts.templatefit.field import BinnedField, Voxels
 
+# Templates, each variable's template and slopes; the voxels' counts, expectations and plane starts.
+_Model = tuple[Singles, Ints, Floats, Floats, Floats, Ints]
+
 _BLOCK = 2048  # voxels whose derivatives stay in the cache
 _TURN = 64 * _BLOCK  # voxels for one thread's turn
 _FEW_VARIABLES = 16  # up to here our own loop beats BLAS
@@ -193,14 +196,21 @@ class PoissonCost:
 
         def of_few(part: slice) -> Floats:
             model = self._templates, self._owners, slopes, counts, expected, starts
-            return _information(*model, part.start, part.stop)
+            return _information(model, part.start, part.stop)
 
         def of_many(part: slice) -> Floats:
             templates = np.array([term.template[part] for term in self._terms])
-            model = templates, self._owners, slopes, counts[part], expected[part]
+            model = (
+                templates,
+                self._owners,
+                slopes,
+                counts[part],
+                expected[part],
+                starts - part.start,
+            )
             total = np.zeros((len(slopes), len(slopes)))
             for block in pieces(part.stop - part.start, _BLOCK):
-                rows = _jacobian(*model, starts - part.start, block.start, block.stop)
+                rows = _jacobian(model, block.start, block.stop)
                 total += rows @ rows.T
             return total
 
@@ -231,7 +241,12 @@ def _plane_sums(templates: Singles, counts: Floats, expected: Floats, starts: In
     for term in range(len(templates)):
         for plane in range(len(starts) - 1):
             part, total = slice(starts[plane], starts[plane + 1]), 0.0
-            shares, seen, wanted = templates[term, part], counts[part], expected[part]
+            shares, seen, wanted = (
+                templates[term, part],
+                counts[part],
+                expected[part],
+                starts - part.start,
+            )
             for voxel in range(len(shares)):
                 total += shares[voxel] * seen[voxel] / wanted[voxel]
             sums[term, plane] = total
@@ -239,17 +254,9 @@ def _plane_sums(templates: Singles, counts: Floats, expected: Floats, starts: In
 
 
 @kernel
-def _jacobian(
-    templates: Singles,
-    owners: Ints,
-    slopes: Floats,
-    counts: Floats,
-    expected: Floats,
-    starts: Ints,
-    first: int,
-    last: int,
-) -> Floats:
+def _jacobian(model: _Model, first: int, last: int) -> Floats:
     """d expected / d variable times sqrt(counts) / expected, for some voxels."""
+    templates, owners, slopes, counts, expected, starts = model
     rows, weights = np.empty((len(owners), last - first)), np.empty(last - first)
     seen, wanted = counts[first:last], expected[first:last]
     for voxel in range(len(weights)):
@@ -265,21 +272,12 @@ def _jacobian(
 
 
 @kernel
-def _information(
-    templates: Singles,
-    owners: Ints,
-    slopes: Floats,
-    counts: Floats,
-    expected: Floats,
-    starts: Ints,
-    first: int,
-    last: int,
-) -> Floats:
+def _information(model: _Model, first: int, last: int) -> Floats:
     """The products of the rows of `_jacobian`."""
-    products = np.zeros((len(owners), len(owners)))
+    products = np.zeros((len(model[1]), len(model[1])))
     for start in range(first, last, _BLOCK):
         stop = min(start + _BLOCK, last)
-        rows = _jacobian(templates, owners, slopes, counts, expected, starts, start, stop)
+        rows = _jacobian(model, start, stop)
         for i in range(len(rows)):
             for j in range(i + 1):
                 total = 0.0
