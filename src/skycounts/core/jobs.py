@@ -73,7 +73,7 @@ class Workers:
         with _large_graphs_allowed():
             shared = self._client.submit(_checked, function, __version__, pure=False)
         futures = {self._client.submit(_run, shared, t, pure=False): i for i, t in tasks.items()}
-        for done in distributed.as_completed(futures):
+        for done in distributed.as_completed(futures, loop=self._client.loop):
             yield futures[done], done.result()
 
 
