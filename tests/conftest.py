@@ -21,10 +21,14 @@ class CommandLine:
     def __call__(self, *arguments):
         return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
+    def write(self, config):
+        """A mapping as a configuration file, with its keys in order."""
+        YAML().dump(config, self.folder / "config.yaml")
+        return self.folder / "config.yaml"
+
     def _analyse(self, command, config, options):
         if isinstance(config, dict):
-            YAML(typ="safe", pure=True).dump(config, self.folder / "config.yaml")
-            config = self.folder / "config.yaml"
+            config = self.write(config)
         given = [] if config is None else [config]
         return self(*command.split(), *given, "--out", self.out, *options)
 

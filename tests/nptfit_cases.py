@@ -7,6 +7,7 @@ from shared_data import SHARED
 
 from skycounts import sky
 from skycounts.fluxpdf import FluxFractions, Observation, Population, SkyModel, Template
+from skycounts.inference import LogUniform, Uniform
 
 
 @cache
@@ -68,3 +69,32 @@ def case_model(case, stepped=True, vary=lambda value: value):
             slopes=[vary(value) for value in term["slopes"]],
         )
     return SkyModel(maps.observation, components)
+
+
+def scan_model(scan):
+    """Our model for a scan, and a function from our parameter values to NPTFit's."""
+    maps, priors = CaseMaps(scan), scan["uniform_priors"]
+    components = {"dif": Template(load(maps.dataset, "template_dif"), 12.85)}
+    for name in "iso", "gce", "bub":
+        components[name] = Template(load(maps.dataset, f"template_{name}"), Uniform(*priors[name]))
+    totals = {}
+    for name in "gce_ps", "dsk_ps":
+        density = maps.density(f"template_{name[:3]}", -2)
+        totals[name] = density[maps.keep].sum()
+        components[name] = Population(
+            density,
+            units="flux",
+            amplitude=LogUniform(*totals[name] * 10.0 ** np.array(priors[f"{name}.log10_A"])),
+            breaks=[Uniform(*priors[f"{name}.Sb"])],
+            slopes=[Uniform(*priors[f"{name}.n1"]), Uniform(*priors[f"{name}.n2"])],
+        )
+
+    def to_reference(ours):
+        theirs = {name: ours[f"{name}.norm"] for name in ("iso", "gce", "bub")}
+        for name, total in totals.items():
+            theirs[f"{name}.log10_A"] = np.log10(ours[f"{name}.amplitude"] / total)
+            for new, old in ("Sb", "breaks.1"), ("n1", "slopes.1"), ("n2", "slopes.2"):
+                theirs[f"{name}.{new}"] = ours[f"{name}.{old}"]
+        return theirs
+
+    return SkyModel(maps.observation, components), to_reference

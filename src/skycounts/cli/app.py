@@ -18,6 +18,7 @@ from skycounts.cli.common import (
     run_folder,
     show,
 )
+from skycounts.core.errors import about
 from skycounts.workflows.init import kinds, write_starter
 
 app = typer.Typer(
@@ -97,11 +98,21 @@ def simulate(
 ) -> None:
     """Make mock maps with their true sources, or mock photons."""
     with friendly(workers):
-        from skycounts.workflows.config.mocks import SimulateConfig
-        from skycounts.workflows.simulate import run_simulate
+        from skycounts.workflows.config.base import read_yaml
 
-        settings = SimulateConfig.read(config, seed)
-        outcome = run_simulate(settings, run_folder(out, config.stem), overwrite)
+        folder = run_folder(out, config.stem)
+        with about(config):
+            wants_photons = "photons" in read_yaml(config)
+        if wants_photons:
+            from skycounts.workflows import simulate_photons
+
+            photons = simulate_photons.SimulatePhotonsConfig.read(config, seed)
+            outcome = simulate_photons.run_simulate_photons(photons, folder, overwrite)
+        else:
+            from skycounts.workflows.config.mocks import SimulateConfig
+            from skycounts.workflows.simulate import run_simulate
+
+            outcome = run_simulate(SimulateConfig.read(config, seed), folder, overwrite)
     show(outcome)
 
 

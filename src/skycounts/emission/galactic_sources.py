@@ -109,9 +109,8 @@ class GalacticSources:
         """The sources in each shell, (directions, shells), that give `counts` in each direction."""
         flux = self.density.flux_by_shell(directions)
         share = flux / np.maximum(flux.sum(axis=1, keepdims=True), 1e-300)
-        return (
-            counts[:, None] * share / (self.luminosity.mean * self.counts_per_luminosity(exposure))
-        )
+        each = self.luminosity.mean * self.counts_per_luminosity(exposure)
+        return np.asarray(counts[:, None] * share / each)
 
     def seen(self, directions: Floats, counts: Floats, exposure: float) -> "MeanSourceCounts":
         """The source counts of all these directions together."""

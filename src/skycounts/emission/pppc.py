@@ -48,7 +48,7 @@ class PPPCTable:
         knots = np.union1d(self.log_x, limits)
         values = np.interp(knots, self.log_x, spectrum)
         cumulative = np.r_[0, np.cumsum(np.diff(knots) * (values[1:] + values[:-1]) / 2)]
-        return np.diff(cumulative[np.searchsorted(knots, limits)])
+        return np.asarray(np.diff(cumulative[np.searchsorted(knots, limits)]))
 
 
 def read_pppc(path: str | Path) -> PPPCTable:

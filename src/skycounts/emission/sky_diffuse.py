@@ -8,11 +8,12 @@ import astropy_healpix
 import numpy as np
 from astropy import units as u
 
-from skycounts.core.arrays import Bools, Floats
+from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.core.units import QuantityLike
-from skycounts.emission.diffuse import MapCube, Singles, read_map_cube
+from skycounts.emission.diffuse import MapCube, Singles, _require_energies, read_map_cube
 from skycounts.emission.sightlines import Brightness
+from skycounts.sky.cuts import Range
 from skycounts.sky.fitsfile import extension, open_fits
 from skycounts.sky.frames import rotate
 from skycounts.sky.healpix import HealpixGrid, HealpixMap, as_ordering
@@ -38,8 +39,8 @@ class _HealpixCube(MapCube):
 
     ordering: str = "ring"
 
-    def contains(self, directions: Floats) -> Bools:
-        return np.ones(directions.shape[1], dtype=bool)
+    def require_coverage(self, directions: Floats, energy: Range) -> None:
+        _require_energies(self.path, self.energies, energy)
 
     def _planes(self, directions: Floats, first: int, stop: int) -> Singles:
         lon, lat = lon_lat(rotate(directions, "icrs", "galactic")) * u.deg

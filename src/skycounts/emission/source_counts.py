@@ -63,7 +63,7 @@ class SourceCounts:
         edges, indices = (np.array(part, dtype=float, ndmin=1) for part in (breaks, slopes))
         check_shape(edges, indices)
         if not (np.isfinite(height) & (height >= 0)).all():
-            raise InputError(f"the amplitude must be finite and at least 0, not {amplitude}.")
+            raise InputError(f"the amplitude must be finite and at least 0, not {height}.")
         return cls(height, edges, indices)
 
     def __getitem__(self, index: int) -> Self:

@@ -31,7 +31,7 @@ class MockEvidences:
     ranks: Mapping[tuple[str, str], Floats]  # (model, component): the posterior below the truth
 
     def coverage(self, level: float) -> dict[tuple[str, str], Estimate]:
-        """How often the central interval of a component's photons, or flux fraction, holds the truth."""
+        """How often the central interval of a component's photons holds the true number."""
         return {
             key: error_rates.rate(abs(rank - 0.5) <= level / 2) for key, rank in self.ranks.items()
         }

@@ -30,9 +30,8 @@ class _Hemisphere(LazyMap):
 
     def values_at(self, pixels: Ints) -> Floats:
         height = np.round(galactic_directions(self.observation, pixels)[2], 12)
-        return self.observation.values_at(self.whole, pixels) * np.heaviside(
-            self.sign * height, 0.5
-        )
+        share: Floats = np.heaviside(self.sign * height, 0.5)
+        return self.observation.values_at(self.whole, pixels) * share
 
 
 def split_hemispheres(

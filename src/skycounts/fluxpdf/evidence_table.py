@@ -18,19 +18,23 @@ from skycounts.inference.evidence import Evidence, compute_evidence, log_standar
 from skycounts.inference.mixture import Mixture
 
 ERROR = 0.01
-_WORST_ERROR = 0.014  # a data set that the table serves worse than this gets its own calculation
-_TRIAL_NODES, _LEAST_NODES, _MOST_VALUES = 2**13, 2**14, 2**23
+_WORST_ERROR = 0.013  # a data set that the table serves worse than this gets its own calculation
+_TYPICAL_ERROR = 0.005
+_TRIAL_NODES, _MOST_VALUES = 2**12, 2**24
+# Costs, in evaluations of ln p_k: of one separate calculation, and of one node for one data set.
+_SEPARATE_COST, _LOOKUP_COST = 15_000, 1e-4
 _IMPOSSIBLE = -1e6  # for ln 0, since a product with an empty bin must be 0
 
 
 class EvidenceTable:
-    """For one model, and histograms like the rows of `pilots`: all energy bins side by side."""
+    """For one model, and `uses` histograms like the rows of `pilots` (all bins side by side)."""
 
     def __init__(
         self,
         model: JointModel,
         max_counts: Mapping[str, int],
         pilots: Floats,
+        uses: int,
         rng: np.random.Generator,
     ) -> None:
         self._model, self._center = model, pilots.mean(axis=0)
@@ -39,7 +43,7 @@ class EvidenceTable:
         if not dimensions:
             self._fill(np.empty((1, 0)), np.zeros(1))
             return
-        rough = [self.separately(pilot, rng, error=0.1).proposal for pilot in pilots[:3]]
+        rough = [self.separately(pilot, rng, error=0.1).proposal for pilot in pilots[:2]]
         wide = Mixture.standard(dimensions)
         proposal = Mixture.blend([wide, *(part for part in rough if part)], np.ones(len(rough) + 1))
         for _ in range(2):
@@ -49,8 +53,11 @@ class EvidenceTable:
             fitted = Mixture.fit(nodes, target, 4 + 3 * dimensions, rng)
             proposal = Mixture.blend([fitted, proposal, wide], np.array([0.8, 0.17, 0.03]))
         variance = _TRIAL_NODES * np.sum(self._trial(proposal, pilots, rng)[1] ** 2, axis=1) - 1
-        wanted = max(np.quantile(variance, 0.98) / ERROR**2, _LEAST_NODES)
-        self._draw(proposal, int(min(wanted, max(_MOST_VALUES / pilots.shape[1], 2**10))), rng)
+        sizes = np.median(variance) / _TYPICAL_ERROR**2 * np.geomspace(1, 16, 17) + _TRIAL_NODES
+        sizes = np.minimum(sizes, max(_MOST_VALUES / pilots.shape[1], _TRIAL_NODES))
+        unserved = np.mean(variance[:, None] > sizes * _WORST_ERROR**2, axis=0)
+        cost = sizes + uses * (unserved * _SEPARATE_COST + sizes * _LOOKUP_COST)
+        self._draw(proposal, int(sizes[cost.argmin()]), rng)
 
     def _log_expected(self, points: Floats) -> Floats:
         parts = [
@@ -79,7 +86,9 @@ class EvidenceTable:
         return nodes
 
     def _centered(self, histograms: Floats) -> np.ndarray:
-        return np.c_[histograms - self._center, np.ones(len(histograms))].astype(np.float32)
+        return np.column_stack([histograms - self._center, np.ones(len(histograms))]).astype(
+            np.float32
+        )
 
     def _trial(
         self, proposal: Mixture, pilots: Floats, rng: np.random.Generator

@@ -85,7 +85,7 @@ def thin(
 
     `log_x[row, band]` and `total[row, band]` are for the top exposure of each band.
     """
-    x, inverse = np.empty(log_x.shape[1:]), np.empty(log_x.shape[2])
+    x, inverse = np.empty_like(log_x[0]), np.empty(log_x.shape[2])
     for j in range(len(inverse)):
         inverse[j] = 1 / (j + 1)
     for row in range(len(log_x)):

@@ -72,7 +72,7 @@ class ModelFit:
 
     def components(self, region: Any = None) -> dict[str, Any]:
         """Medians and intervals of each component's photons and flux, here or in `region`."""
-        found = {}
+        found: dict[str, Any] = {}
         for label, part, points in self.model.at(self.draws):
             where = None if region is None else part.observation.elsewhere(region)
             own = summaries.summarize_components(summaries.component_draws(part, points, where))
@@ -104,7 +104,7 @@ class ModelFit:
         return notes
 
     def to_arviz(self) -> Any:
-        """The posterior as ArviZ `InferenceData`: one chain of about as many draws as are distinct."""
+        """The posterior as ArviZ `InferenceData`: one chain, as long as its effective size."""
         try:
             import arviz
         except ImportError:

@@ -119,7 +119,7 @@ def _escaping(psf: RadialPSF, corners: Complexes) -> Floats:
     direction = (ends - corners) / abs(ends - corners)
     first, last = corners * direction.conj(), ends * direction.conj()  # the edge now runs along x
     distance = np.maximum(abs(first.imag), 1e-12)
-    # With x = distance sinh(u), the radius is distance cosh(u), and the angle grows by du / cosh(u).
+    # With x = distance sinh(u), the radius is distance cosh(u) and d(angle) = du / cosh(u).
     low, high = np.arcsinh(first.real / distance), np.arcsinh(last.real / distance)
     beyond = np.zeros(corners.shape)
     for node, weight in zip(_EDGE_NODES, _EDGE_WEIGHTS, strict=True):

@@ -95,7 +95,8 @@ class JointLikelihood(Likelihood):
         self.rows_per_piece = min(part.rows_per_piece for part in self.parts.values())
 
     def evaluate(self, rows: Floats) -> Floats:
-        return np.sum([self.parts[label].evaluate(own) for label, _, own in self.model.at(rows)], 0)
+        terms = [self.parts[label].evaluate(own) for label, _, own in self.model.at(rows)]
+        return np.asarray(np.sum(terms, axis=0))
 
     def value_and_gradient(self, point: ArrayLike) -> tuple[float, Floats]:
         total, gradient = 0.0, np.zeros(len(self.parameters))

@@ -22,7 +22,7 @@ from skycounts.inference.evidence import compute_evidence
 
 MAX_MOCKS = 10_000_000
 _CHUNK = {"histogram": 250, "pixels": 1}
-_PILOTS = 256
+_PILOTS = 1000
 _PIXEL_ERROR = 0.1
 
 Task = tuple[int, int]  # the chunk's number and size
@@ -66,7 +66,7 @@ def calibrate(
     for index, (name, truth) in enumerate(truths.items()):
         chosen = {model: joint[model] for model in (fitted_to or {}).get(name, joint)}
         job = (
-            partial(_HistogramJob, truth, chosen, (seed, index), limits)
+            partial(_HistogramJob, truth, chosen, (seed, index), limits, mocks)
             if likelihood == "histogram"
             else partial(_PixelJob, truth, chosen, (seed, index))
         )
@@ -76,7 +76,7 @@ def calibrate(
         compared = _compared(truth, chosen) if likelihood == "pixels" else []
         results[name] = MockEvidences(
             dict(zip(chosen, arrays["log_evidence"].T, strict=True)),
-            arrays["converged"].all(axis=1),
+            np.asarray(arrays["converged"].all(axis=1)),
             {
                 (m, in_bin(c, label)): arrays["rank"][:, i]
                 for i, (m, label, c) in enumerate(compared)
@@ -103,6 +103,26 @@ def _max_counts(model: JointModel, null: Truth, given: int | None, seed: int) ->
     return {label: given or default(label) for label in model.bins}
 
 
+def _histograms(
+    truth: Truth, max_counts: Mapping[str, int], size: int, seed: tuple[int, ...]
+) -> Floats:
+    def of(bins: Mapping[str, Ints]) -> Floats:
+        return np.hstack([count_histogram(bins[label], k) for label, k in max_counts.items()])
+
+    return np.vstack([of(truth.draw(*batch).bins) for batch in truth.batches(size, seed)])
+
+
+def mock_histogram(
+    truth: Truth, max_counts: Mapping[str, int], seed: tuple[int, int], number: int, mocks: int
+) -> Floats:
+    """Mock `number` of `mocks` again. `seed` is the calibration's seed and the truth's number."""
+    chunk, row = divmod(number, _CHUNK["histogram"])
+    part = pieces(mocks, _CHUNK["histogram"])[chunk]
+    return np.asarray(
+        _histograms(truth, max_counts, part.stop - part.start, (*seed, 2, chunk))[row]
+    )
+
+
 class _HistogramJob:
     def __init__(
         self,
@@ -110,23 +130,19 @@ class _HistogramJob:
         models: Mapping[str, JointModel],
         seed: tuple[int, int],
         max_counts: Mapping[str, int],
+        mocks: int,
     ) -> None:
         self.truth, self.seed, self.max_counts = truth, seed, max_counts
-        pilots, rng = self.histograms(_PILOTS, (*seed, 0)), np.random.default_rng((*seed, 1))
+        pilots = _histograms(truth, max_counts, min(max(mocks, 32), _PILOTS), (*seed, 0))
+        rng = np.random.default_rng((*seed, 1))
         with single_threaded_blas():
-            self.tables = [EvidenceTable(m, max_counts, pilots, rng) for m in models.values()]
-
-    def histograms(self, size: int, seed: tuple[int, ...]) -> Floats:
-        def of(bins: Mapping[str, Ints]) -> Floats:
-            return np.hstack(
-                [count_histogram(bins[label], k) for label, k in self.max_counts.items()]
-            )
-
-        return np.vstack([of(self.truth.draw(*b).bins) for b in self.truth.batches(size, seed)])
+            self.tables = [
+                EvidenceTable(m, max_counts, pilots, mocks, rng) for m in models.values()
+            ]
 
     def __call__(self, task: Task) -> Arrays:
         number, size = task
-        histograms = self.histograms(size, (*self.seed, 2, number))
+        histograms = _histograms(self.truth, self.max_counts, size, (*self.seed, 2, number))
         rng = np.random.default_rng((*self.seed, 3, number))
         logs, converged = zip(*(t.log_evidences(histograms, rng) for t in self.tables), strict=True)
         return {"log_evidence": np.transpose(logs), "converged": np.transpose(converged)}

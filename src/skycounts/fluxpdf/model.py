@@ -13,7 +13,7 @@ from skycounts.emission.source_counts import SourceCounts
 from skycounts.fluxpdf.components import Component, Population, SplitTemplate, Template
 from skycounts.fluxpdf.observation import Observation
 from skycounts.fluxpdf.terms import SourceTerm, checked_values
-from skycounts.inference.parameters import Parameters
+from skycounts.inference.parameters import Parameters, Value
 
 
 class Emission(NamedTuple):
@@ -37,7 +37,7 @@ class SkyModel:
         self.template_names: list[str] = []
         self.populations: list[SourceTerm] = []
         self.free_components: list[str] = []
-        maps, values = [], {}
+        maps, values = [], dict[str, Value]()
         for name, component in components.items():
             with about(name):
                 if component.units not in ("counts", "flux"):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -105,19 +104,13 @@ class PaperSky:
             SphericalDensity(), PowerLawLuminosity(1.4, self._min_luminosity, cutoff)
         )
 
-    @cached_property
-    def _counts_per_flux(self) -> float:
-        return (
-            self.excess
-            / self.seen.take(FluxMap(SphericalDensity().brightness(), self.seen.grid)).sum()
-        )
-
     def source_photons(self, seen: Observation) -> float:
-        """The photons that the sources give on any pixels, if they equal the halo's in the region."""
-        return float(
-            self._counts_per_flux
-            * seen.take(FluxMap(SphericalDensity().brightness(), seen.grid)).sum()
+        """The sources' photons on any pixels, if they equal the halo's in the region."""
+        here, there = (
+            each.take(FluxMap(SphericalDensity().brightness(), each.grid)).sum()
+            for each in (self.seen, seen)
         )
+        return float(self.excess * there / here)
 
     def population(self, cutoff: float, seen: Observation | None = None) -> Population:
         seen = self.seen if seen is None else seen
@@ -144,7 +137,11 @@ class PaperSky:
             FluxPDF(self.model(known, level), MAX_COUNT)([])
         )
         evidences = []
-        excesses = replace(self.halo, norm=_NORM), replace(known, amplitude=_NORM), FOUR_PARAMETERS
+        excesses: list[Component] = [
+            replace(self.halo, norm=_NORM),
+            replace(known, amplitude=_NORM),
+            FOUR_PARAMETERS,
+        ]
         for index, excess in enumerate(excesses):
             likelihood = HistogramLikelihood(self.model(excess, level), histogram=histogram)
             rng = np.random.default_rng((seed, index))
@@ -166,7 +163,7 @@ class PaperSky:
             cutoff_names(c)[1]: replace(self.uniform_population(c), amplitude=_NORM)
             for c in cutoffs
         }
-        excesses = {
+        excesses: dict[str, Component] = {
             "dark matter": replace(self.halo, norm=_NORM),
             **known,
             "4 parameters": FOUR_PARAMETERS,

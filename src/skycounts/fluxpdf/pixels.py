@@ -124,7 +124,7 @@ class PixelLikelihood(Likelihood):
 
     def _left_over(self, in_blocks: Floats) -> Ints:
         failed = self._slots[~np.isfinite(in_blocks)]
-        return np.r_[failed[failed >= 0], self._bright]
+        return np.concatenate([failed[failed >= 0], self._bright])
 
     def _exactly(self, emission: Emission, row: int, pixels: Ints) -> Floats:
         """ln p of a few pixels, however bright or unlikely they are."""

@@ -87,16 +87,24 @@ def _fill_rates(
     log_factorial, scaled = np.empty(size), np.empty(breaks.shape[1])
     for m in range(size):
         log_factorial[m] = math.lgamma(m + 1)
-    for row in range(len(log_x)):
-        which, exposure = row // len(exposures), exposures[row % len(exposures)]
-        for index in range(len(scaled)):
-            scaled[index] = breaks[which, index] * exposure
-        total[row] = amplitude[which] * _fill_row(
-            log_x[row], scaled, slopes[which], heights[which], f, weight, log_factorial
-        )
-        log_amplitude = math.log(amplitude[which])
-        for m in range(size):
-            log_x[row, m] += log_amplitude
+    shape = np.empty(size)
+    for level, exposure in enumerate(exposures):
+        number = 0.0
+        for which in range(len(amplitude)):
+            changed = which == 0  # in a scan of the amplitude alone, the shape is computed once
+            for index in range(len(scaled)):
+                scaled[index] = breaks[which, index] * exposure
+                changed |= breaks[which, index] != breaks[which - 1, index]
+            for index in range(slopes.shape[1]):
+                changed |= slopes[which, index] != slopes[which - 1, index]
+            if changed:
+                number = _fill_row(
+                    shape, scaled, slopes[which], heights[which], f, weight, log_factorial
+                )
+            row, log_amplitude = which * len(exposures) + level, math.log(amplitude[which])
+            total[row] = amplitude[which] * number
+            for m in range(size):
+                log_x[row, m] = shape[m] + log_amplitude
 
 
 @kernel

@@ -29,7 +29,7 @@ class Recovery:
 def recoveries(
     before: ModelComparison, after: ModelComparison, component: str, injected: Mapping[str, float]
 ) -> list[Recovery]:
-    """For each model and bin in which `component` is free. `injected` is the photons of each bin."""
+    """For each model and bin in which `component` is free. `injected` is each bin's photons."""
     found = []
     for name, fit in before.fits.items():
         for label, part in fit.model.bins.items():

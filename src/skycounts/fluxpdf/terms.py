@@ -126,7 +126,7 @@ def _check_shape_bounds(
     """Raise if any value that the priors allow gives an impossible dN/dS."""
     breaks = bounds_of(values, "breaks")
     if component.relative_breaks:
-        breaks = np.cumprod(breaks, axis=1)
+        np.cumprod(breaks, axis=1, out=breaks)
     else:  # each break at its highest beside neighbours at their lowest, and the reverse
-        breaks = np.where(np.arange(breaks.shape[1]) % 2, breaks, breaks[::-1])
+        breaks[:, ::2] = breaks[::-1, ::2].copy()
     check_shape(breaks * per_break, bounds_of(values, "slopes"))

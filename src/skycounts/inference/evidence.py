@@ -20,6 +20,7 @@ from skycounts.core.threads import single_threaded_blas
 from skycounts.inference.mixture import Mixture, log_sum_exp
 from skycounts.inference.parameters import Parameters
 from skycounts.inference.posterior import Posterior, effective_size, resample
+from skycounts.inference.scouts import scouts
 
 LogLikelihood = Callable[[Floats], Floats]
 """From points of shape (n, parameters) to n values of ln L."""
@@ -130,16 +131,28 @@ class _Sampler:
         logs = self.log_base + max(power, 1e-300) * self.log_like
         return np.asarray(np.exp(logs - max(logs.max(), -1e300)))
 
-    def fit(self) -> Mixture:
+    def fit(self, scouting: bool = True) -> Mixture:
         weights = self.weights(self.power)
         size, dimensions = effective_size(weights), len(self.parameters)
         if size < 2 * dimensions + 2:
             return Mixture.standard(dimensions)
+        # Light points are kept more often than their weight asks, so that minor modes have enough.
+        chances = np.sqrt(weights) * (weights > 1e-4 * weights.sum() / size)
         chosen, repeats = np.unique(
-            resample(weights, 3 * self.wanted, self.rng), return_counts=True
+            resample(chances, 4 * self.wanted, self.rng), return_counts=True
         )
         components = int(np.clip(size / (40 + dimensions**2), 1, 4 + 2 * dimensions))
-        return Mixture.fit(self.normal[chosen], repeats * 1.0, components, self.rng)
+        kept = repeats * weights[chosen] / chances[chosen]
+        mixture = Mixture.fit(self.normal[chosen], kept, components, self.rng)
+        if not scouting:
+            return mixture.evened(0.2)
+        heights = max(self.power, 1e-300) * self.log_like
+        near = np.flatnonzero(heights > heights.max() - 2 * dimensions - 16)
+        near = self.rng.choice(near, min(len(near), self.batch, 1200), replace=False)
+        found = scouts(self.normal[near], heights[near], mixture.typical_factor)
+        if found is None:
+            return mixture.evened(0.3)
+        return Mixture.blend([mixture.evened(0.3), found], np.array([0.85, 0.15]))
 
     def explore(self, max_calls: int, advance: Callable[[float], None]) -> None:
         """Raise the power as fast as `wanted` effective points allow, and draw once more at 1."""
@@ -172,7 +185,7 @@ class _Sampler:
         The second value tells whether to try again, with these points added to the others.
         """
         # Earlier, wider proposals guard against a corner of the posterior that the fits missed.
-        parts = [self.fit(), self.fit(), *self.proposals]
+        parts = [self.fit(), self.fit(scouting=False), *self.proposals]
         earlier = np.array(self.sizes, dtype=float)
         proposal = Mixture.blend(parts, np.r_[0.42, 0.42, 0.16 * earlier / earlier.sum()])
         normal, log_like, logs = self.normal[:0], np.empty(0), np.empty(0)

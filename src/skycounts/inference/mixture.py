@@ -1,6 +1,6 @@
 """Mixtures of Student t distributions, fitted to weighted points: proposals for sampling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -41,6 +41,16 @@ class Mixture:
             np.concatenate([part.factors for part in parts]),
         )
 
+    @property
+    def typical_factor(self) -> Floats:
+        """The Cholesky factor of the components' mean scale matrix."""
+        scales = self.factors @ self.factors.transpose(0, 2, 1)
+        return np.asarray(np.linalg.cholesky(np.tensordot(self.shares, scales, 1)), dtype=float)
+
+    def evened(self, amount: float) -> Self:
+        """With `amount` of the draws shared equally, so that a minor mode is not starved."""
+        return replace(self, shares=(1 - amount) * self.shares + amount / len(self.shares))
+
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         sizes = rng.multinomial(size, self.shares)
         steps = rng.standard_normal((size, self.means.shape[1]))
@@ -51,7 +61,7 @@ class Mixture:
 
     @cached_property
     def _whitening(self) -> tuple[Floats, Floats, Floats]:
-        inverse = np.linalg.inv(self.factors)
+        inverse = np.asarray(np.linalg.inv(self.factors), dtype=float)
         log_volume = np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(axis=1)
         return inverse, inverse @ self.means[..., None], np.log(self.shares) - log_volume
 
@@ -69,13 +79,17 @@ class Mixture:
         heights = self._whitening[2][:, None] + norm
 
         def evaluate(part: slice) -> Floats:
-            return log_sum_exp(heights - power * np.log(1 + self._distances(points[part]) / _FREEDOM))
+            return log_sum_exp(
+                heights - power * np.log(1 + self._distances(points[part]) / _FREEDOM)
+            )
 
         size = max(256, 2**18 // self.means.size)
         return np.concatenate(thread_map(evaluate, pieces(len(points), size)))
 
     @classmethod
-    def fit(cls, points: Floats, weights: Floats, components: int, rng: np.random.Generator) -> Self:
+    def fit(
+        cls, points: Floats, weights: Floats, components: int, rng: np.random.Generator
+    ) -> Self:
         """Expectation-maximisation of a Gaussian mixture, from centres that lie far apart."""
         weights = weights / weights.sum()
         whole = cls._from_memberships(points, weights[None])
@@ -85,7 +99,7 @@ class Mixture:
         for index in range(components):
             center = white[rng.choice(len(points), p=chances / chances.sum())]
             distances[index] = np.sum((white - center) ** 2, axis=1)
-            chances = weights * (distances[: index + 1].min(axis=0) + 1e-12)
+            chances = np.sqrt(weights) * (distances[: index + 1].min(axis=0) + 1e-12)
         memberships = (distances == distances.min(axis=0)) * 1.0
         for _ in range(_EM_STEPS):
             mixture = cls._from_memberships(points, memberships * weights)

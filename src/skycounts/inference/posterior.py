@@ -20,7 +20,8 @@ def effective_size(weights: Floats) -> float:
 def resample(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
     """`size` indices, each as often as its weight asks: systematic resampling."""
     cumulative = np.cumsum(weights)
-    return np.searchsorted(cumulative, (np.arange(size) + rng.random()) / size * cumulative[-1])
+    marks: Floats = (np.arange(size) + rng.random()) / size * cumulative[-1]
+    return np.searchsorted(cumulative, marks)
 
 
 def summarize(values: Floats, weights: Floats | None = None) -> dict[str, float]:
@@ -48,7 +49,9 @@ class Posterior:
 
     def quantile(self, name: str, share: ArrayLike) -> Floats:
         shares = np.asarray(share, dtype=float)
-        return np.asarray(np.quantile(self[name], shares, weights=self.weights, method="inverted_cdf"))
+        return np.asarray(
+            np.quantile(self[name], shares, weights=self.weights, method="inverted_cdf")
+        )
 
     def summary(self) -> dict[str, dict[str, float]]:
         return {name: summarize(self[name], self.weights) for name in self.names}
@@ -56,4 +59,4 @@ class Posterior:
     def draws(self, size: int, seed: int = 0) -> Floats:
         """Equally weighted points in random order. They repeat if `size` is large."""
         rng = np.random.default_rng(seed)
-        return self.points[rng.permutation(resample(self.weights, size, rng))]
+        return self.points.take(rng.permutation(resample(self.weights, size, rng)), axis=0)

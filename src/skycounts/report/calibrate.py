@@ -33,7 +33,7 @@ def calibration_report(
     for model in others:
         truths = [name for name, mocks in calibration.truths.items() if model in mocks.log_evidence]
         if not extra or model == others[-1]:
-            blocks = [
+            blocks: list[TextTable | Plot] = [
                 _rates(calibration, truths, model, rate),
                 _distributions(calibration, truths, model, rate, observed.get(model)),
             ]

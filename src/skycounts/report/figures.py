@@ -1,6 +1,5 @@
 """What all figures share."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,6 @@ from skycounts.sky.sphere import local_axes
 # Distinguishable with the common kinds of colour blindness.
 _COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 GREY = "#b8bec7"
-
-# A name in a script that the figure's font lacks shows as boxes there, and whole in the page.
-warnings.filterwarnings("ignore", "Glyph .* missing from font", module="skycounts")
 
 
 def color(index: int) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skycounts.emission.source_counts import SourceCounts
 from skycounts.fluxpdf.checks import Predictive
 from skycounts.fluxpdf.fit import ModelComparison, ModelFit, in_bin
 from skycounts.fluxpdf.histogram import HistogramLikelihood, count_histogram, default_max_count
@@ -17,8 +18,9 @@ from skycounts.report.sky_maps import map_row
 
 _READING = (
     "Z is the Bayesian evidence, and B its ratio to that of the first model. The likelihood treats "
-    "pixels as independent, which the PSF makes untrue. The command skycounts calibrate measures on mock skies "
-    "how often such a Bayes factor arises by chance, and how well intervals cover."
+    "pixels as independent, which the PSF makes untrue. The command skycounts calibrate "
+    "measures on mock skies how often such a Bayes factor arises by chance, and how well "
+    "intervals cover."
 )
 
 
@@ -60,7 +62,7 @@ def component_blocks(fit: ModelFit, region: Any = None) -> list[TextTable | Plot
         (name, *(interval(own[key], 100 if key == "flux_fraction" else 1) for key in keys))
         for name, own in components.items()
     ]
-    populations = {}
+    populations: dict[str, tuple[SourceCounts, float | None]] = {}
     for label, part, points in fit.model.at(fit.draws):
         seen = part.observation
         exposure = None if seen.exposure_map is None else seen.mean_exposure

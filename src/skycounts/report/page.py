@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,10 @@ class Report:
 
         def embed(plot: Plot) -> str:
             image = io.BytesIO()
-            plot.figure.savefig(image, format="png", pil_kwargs={"compress_level": 3})
+            with warnings.catch_warnings():
+                # A name in a script that the font lacks shows as boxes here, and whole in text.
+                warnings.filterwarnings("ignore", "Glyph .* missing from font")
+                plot.figure.savefig(image, format="png", pil_kwargs={"compress_level": 3})
             images[f"{len(images) + 1:02}-{plot.name}.png"] = image.getvalue()
             return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 

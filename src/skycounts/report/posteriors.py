@@ -50,12 +50,12 @@ def corner_plot(posterior: Posterior, parameters: Parameters, shade: str) -> Plo
                 )
                 ordered = np.sort(density.ravel())
                 levels = np.interp([0.05, 0.32], np.cumsum(ordered) / ordered.sum(), ordered)
-                across, up = (np.linspace(*edge[[0, -1]], _BINS) for edge in pair[::-1])
+                across, up = (np.linspace(edge[0], edge[-1], _BINS) for edge in pair[::-1])
                 for level in levels:
                     axes.contourf(
                         across, up, density, [level, 2 * ordered[-1]], colors=[shade], alpha=0.45
                     )
-            axes.set_xlim(edges[column][[0, -1]])
+            axes.set_xlim(edges[column][0], edges[column][-1])
             for axis, shown, index in (
                 (axes.xaxis, row == size - 1, column),
                 (axes.yaxis, column == 0 < row, row),

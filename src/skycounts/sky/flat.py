@@ -27,7 +27,7 @@ class FlatGrid:
     def vectors(self, pixels: Ints, dx: ArrayLike = 0.5, dy: ArrayLike = 0.5) -> Floats:
         """Positions x and y of the point (dx, dy) of each pixel's unit square."""
         row, column = np.divmod(pixels, self.shape[1])
-        return np.array([column + np.asarray(dx), row + np.asarray(dy)]) * self.pixel_size
+        return np.multiply([column + np.asarray(dx), row + np.asarray(dy)], self.pixel_size)
 
     def pixels_at(self, vectors: Floats) -> Ints:
         """The pixel of each position, or -1 off the grid."""
@@ -37,7 +37,8 @@ class FlatGrid:
 
     def displaced(self, vectors: Floats, angle: Floats, turns: Floats) -> Floats:
         """Each position moved by `angle` deg, in a direction given as a share of a full turn."""
-        return vectors + angle * np.array([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
+        direction: Floats = np.array([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
+        return vectors + angle * direction
 
     def chord(self, angle: float) -> float:
         """The distance between two `vectors` that are `angle` deg apart."""

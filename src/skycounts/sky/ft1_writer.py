@@ -11,13 +11,14 @@ from astropy.io import fits
 from skycounts.core.arrays import Ints
 from skycounts.sky.coverage import Coverage, combined
 from skycounts.sky.cuts import Cuts
-from skycounts.sky.fitsfile import BLOCK, new_file
+from skycounts.sky.fitsfile import new_file
 from skycounts.sky.ft1 import PhotonFiles
 from skycounts.sky.gti import gti_table, mission_keywords
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.photons import Photons
 from skycounts.sky.row_order import each_once, grouped, with_each_once
 from skycounts.sky.sky_index import N_CELLS, SkyIndex, cells_of
+from skycounts.sky.table_stream import stream_table
 from skycounts.sky.tables import Column, Rows, row_type, take
 
 _COLUMNS: list[Column] = [
@@ -99,22 +100,17 @@ def _write(path: Path, columns: Sequence[Column], held: Coverage, blocks: Iterab
     keywords: dict[str, Any] = mission_keywords(held.times) | {"EQUINOX": 2000.0, "RADECSYS": "FK5"}
     if held.simulated:
         keywords["SIMULATE"] = True
-    primary = fits.PrimaryHDU().header
-    primary.update(keywords)
-    definitions = [fits.Column(*column) for column in columns]
-    header = fits.BinTableHDU.from_columns(definitions, name="EVENTS").header
-    header.update(keywords, HDUCLASS="OGIP", HDUCLAS1="EVENTS", HDUCLAS2="ALL")
-    header.update(held.cuts.keywords(), PASS_VER=held.cuts.version or "P8R3")
     responses = [name for name, _, _ in columns if name.startswith("DIFRSP")]
-    header.update(dict.fromkeys(responses, "NONE"), NDIFRSP=len(responses))
-    with path.open("wb") as file:
-        start = file.write(primary.tostring().encode())
-        file.write(header.tostring().encode())
-        size = sum(file.write(rows.view(np.uint8).data) for rows in blocks)
-        file.write(bytes(-size % BLOCK))
-        header["NAXIS2"] = count = size // int(header["NAXIS1"])
-        file.seek(start)
-        file.write(header.tostring().encode())
+    header = {
+        **keywords,
+        **{"HDUCLASS": "OGIP", "HDUCLAS1": "EVENTS", "HDUCLAS2": "ALL"},
+        **held.cuts.keywords(),
+        "PASS_VER": held.cuts.version or "P8R3",
+        **dict.fromkeys(responses, "NONE"),
+        "NDIFRSP": len(responses),
+    }
+    with stream_table(path, "EVENTS", columns, header, keywords) as add:
+        count = sum(map(add, blocks))
     _append(path, gti_table(held.times))
     return count
 

@@ -20,7 +20,7 @@ def stream_table(
     keywords: Mapping[str, Any],
     primary: Mapping[str, Any],
 ) -> Iterator[Callable[[Rows], int]]:
-    """Start a file with one table. The function adds rows of `row_type(columns)`, and counts them."""
+    """Start a file of one table. The function adds rows of `row_type(columns)` and counts them."""
     first = fits.PrimaryHDU().header
     first.update(primary)
     header = fits.BinTableHDU.from_columns([fits.Column(*c) for c in columns], name=name).header

@@ -39,9 +39,9 @@ def run_demo(config: Config, out: Path, overwrite: bool = False) -> Outcome:
         background = compare_backgrounds(samples)
         result |= store_backgrounds(run, {_TARGET: background})
         truth = (
-            f"The Inner Galaxy holds an analytic diffuse background of {_LEVEL:g} counts in a pixel, "
+            f"The Inner Galaxy holds an analytic diffuse background of {_LEVEL:g} counts a pixel, "
             f"and an excess of about {sky.excess:.0f} photons from unresolved point sources.",
-            "The blank field holds an isotropic background, a few clouds and a few catalogued sources.",
+            "The blank field holds an isotropic background, some clouds and catalogued sources.",
         )
         sections = [
             Section("What was simulated", truth),

@@ -101,8 +101,8 @@ def describe_fit(
                 result["models"][name]["predictive_p_value"] = least
                 if least < _POOR_FIT and name == comparison.best:
                     notes.append(
-                        f"Even the best model, '{name}', does not reproduce the observed flux PDF (p = {least:.2g}). "
-                        "A mismodelled background can look like point sources."
+                        f"Even the best model, '{name}', does not reproduce the observed flux PDF "
+                        f"(p = {least:.2g}). A mismodelled background can look like point sources."
                     )
             advance(1)
     if dropped := result.get("n_pixels_above_max_count"):

@@ -43,7 +43,7 @@ class BandModels:
         )
         exposure = self._map(data.exposure) if isinstance(data.exposure, MapFile) else data.exposure
         with about("psf"):
-            psf = band.psf and _psf(band.psf)
+            psf = _psf(band.psf) if band.psf else None
         self.simulated = isinstance(counts, HealpixMap) and counts.simulated
         if data.photons and isinstance(counts, HealpixGrid):
             from skycounts.workflows.lat_data import healpix_inputs

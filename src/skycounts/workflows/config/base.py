@@ -143,6 +143,13 @@ def _existing_file(path: Path, info: ValidationInfo) -> Path:
     return resolved
 
 
+def _existing_folder(path: Path, info: ValidationInfo) -> Path:
+    resolved = resolve_path(path, folder_of(info)).resolve()
+    if not resolved.is_dir():
+        raise InputError(f"no such folder: {resolved}. Paths start from the configuration's own.")
+    return resolved
+
+
 def _existing_files(names: list[Path], info: ValidationInfo) -> list[Path]:
     return expand_files(names, folder_of(info))
 
@@ -168,6 +175,7 @@ def with_unit(unit: str) -> PlainSerializer:
 
 OneOrMore = Annotated[list[_Item], BeforeValidator(as_list)]
 InputFile = Annotated[Path, AfterValidator(_existing_file)]
+InputFolder = Annotated[Path, AfterValidator(_existing_folder)]
 FitsFiles = Annotated[OneOrMore[Path], AfterValidator(_existing_files)]
 Degrees = Annotated[float, in_unit("deg", bare=True), with_unit("deg")]
 MeV = Annotated[float, in_unit("MeV"), with_unit("MeV")]

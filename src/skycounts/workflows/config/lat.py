@@ -1,17 +1,15 @@
 """The `data` and `selection` sections, which all commands that start from LAT files share."""
 
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from astropy import units as u
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from skycounts.core.errors import InputError
 from skycounts.lat.filters import STANDARD_FILTER, Filter
 from skycounts.lat.responses import parse_name
 from skycounts.sky.cuts import Cuts, Range
 from skycounts.sky.event_bits import class_mask, type_mask
-from skycounts.sky.filelists import resolve_path
 from skycounts.sky.ft1 import as_time_range, select_cuts
 from skycounts.sky.photons import as_energy_range
 from skycounts.sky.sphere import Cone
@@ -19,23 +17,14 @@ from skycounts.workflows.config.base import (
     Degrees,
     FitsFiles,
     InputFile,
+    InputFolder,
     MeV,
     Section,
     as_list,
-    folder_of,
     in_unit,
     with_unit,
 )
 from skycounts.workflows.config.position import Position
-
-
-def _existing_folder(path: Path, info: ValidationInfo) -> Path:
-    resolved = resolve_path(path, folder_of(info)).resolve()
-    if not resolved.is_dir():
-        raise InputError(
-            f"no such folder: {resolved}. Paths start from the configuration's folder."
-        )
-    return resolved
 
 
 def _response_name(name: str) -> str:
@@ -58,7 +47,7 @@ class _Instrument(Section):
     """A livetime cube, from `skycounts lat livetime` or gtltcube."""
     nominal_exposure: Exposure | None = None
     """With neither of those: the exposure at 10 GeV of an approximate pointing profile."""
-    caldb: Annotated[Path, AfterValidator(_existing_folder)] | None = None
+    caldb: InputFolder | None = None
     """The folder of the response files. Default: $CALDB."""
     irfs: Annotated[str, AfterValidator(_response_name)] | None = None
     """Such as P8R3_SOURCE_V3. Default: the newest for the photons' class."""

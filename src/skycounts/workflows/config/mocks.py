@@ -59,7 +59,7 @@ def _check_truth(truth: TruthSettings) -> None:
 
 
 class SimulateConfig(Config):
-    """Write the keys of a truth here. A fit's own configuration stands for its last model's best fit."""
+    """Write the keys of a truth here. A fit's configuration stands for its last best fit."""
 
     fit: FitFile
     """A fit's configuration, or its path."""

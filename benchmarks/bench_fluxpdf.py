@@ -1,0 +1,51 @@
+"""The histogram likelihood, mock skies and the paper's figures."""
+
+import numpy as np
+
+from benchmarks.measure import Row, command_rows, median_seconds, seconds, shared_data
+from skycounts import emission, fluxpdf, sky
+from skycounts.fluxpdf.paper import PaperSky
+
+
+def monte_carlo_fractions(psf, grid, sources=50_000, photons=1000):
+    """The paper's way to rho(f), vectorised."""
+    rng = np.random.default_rng(0)
+    for _ in range(sources // 500):
+        origin = grid.vectors(rng.integers(grid.size, size=500), *rng.random((2, 500)))
+        share, turns = rng.random((2, 500, photons))
+        landed = grid.pixels_at(
+            grid.displaced(origin[..., None], psf.containment_radius(share), turns)
+        )
+        np.unique(landed + grid.size * np.arange(500)[:, None], return_counts=True)
+
+
+def run():
+    grid, gaussian = sky.HealpixGrid(128), sky.GaussianPSF(0.18)
+    radius = np.linspace(0, 5, 300)
+    psfs = {
+        "Gaussian": gaussian,
+        "King": sky.KingPSF([0.11, 0.19], [7.8, 3.6], 0.75),
+        "table": sky.TabulatedPSF(radius, (1 + (radius / 0.3) ** 2) ** -3),
+    }
+    sampled = "Monte Carlo, as in the paper", seconds(lambda: monte_carlo_fractions(gaussian, grid))
+    for name, psf in psfs.items():
+        time = median_seconds(lambda psf=psf: fluxpdf.flux_fractions(psf, grid))
+        yield Row(
+            f"rho(f), {name} PSF", time, limit=1, baseline=sampled if psf is gaussian else None
+        )
+
+    paper = PaperSky(emission.AnalyticDiffuse())
+    yield Row(
+        "The paper's three evidences, each to 0.01",
+        median_seconds(lambda: paper.typical(6e36)),
+        limit=1,
+    )
+    for cutoff in 0.75e36, 5e36:
+        truth = paper.truth(cutoff)
+        time = median_seconds(lambda truth=truth: truth.simulate(2000), 3)
+        yield Row(f"500 mock maps of the paper's region, L_max = {cutoff:g}", time / 4, limit=1)
+
+    shared = shared_data()
+    example = shared / "examples/histogram.yaml"
+    yield from command_rows("`fit histogram.yaml`", "fit", example, limit=6, memory_limit=500)
+    yield from command_rows("`paper flux-pdf`", "paper", "flux-pdf", limit=120, repeats=1)

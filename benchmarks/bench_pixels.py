@@ -1,0 +1,69 @@
+"""The pixel likelihood, beside NPTFit 0.2 where that can be imported."""
+
+import json
+import sys
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measure import Row, command_rows, median_seconds, shared_data
+from skycounts.fluxpdf import PixelLikelihood
+from skycounts.inference import Uniform
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+
+
+def nptfit_call(case):
+    """What NPTFit's sampler calls: its compiled likelihood, once for each exposure region."""
+    from nptfit_cases import CaseMaps, load
+
+    try:
+        from NPTFit import npll
+    except ImportError:
+        return None
+    maps, regions = CaseMaps(case), []
+    mean = sum(term["norm"] * load(maps.dataset, term["template"]) for term in case["poisson"])
+    f, weights = np.array(case["psf"]["f"]), np.array(case["psf"]["df_rho_div_f"])
+    for exposure in np.unique(maps.steps[maps.keep]):
+        inside, stretch = maps.keep & (maps.steps == exposure), exposure / maps.mean_of_steps
+        terms = case["populations"]
+        shapes = [[t["A"], *t["slopes"], *np.multiply(t["breaks"], stretch)] for t in terms]
+        densities = [
+            maps.density(t["template"], t["exposure_power"])[inside] / stretch for t in terms
+        ]
+        counts = load(maps.dataset, "fermidata_counts")[inside].astype(np.int32)
+        regions.append((mean[inside], shapes, f, weights, densities, counts))
+
+    def call():
+        return sum(npll.log_like(*region) for region in regions)
+
+    np.testing.assert_allclose(call(), case["lnL_nptfit"], atol=1e-3)
+    return call
+
+
+def around(value):
+    return Uniform(*sorted([0.99 * value, 1.01 * value]))
+
+
+def run():
+    shared = shared_data()
+    from nptfit_cases import case_model
+
+    cases = {
+        c["id"]: c for c in json.loads((shared / "reference/nptfit.json").read_text())["cases"]
+    }
+    for name in "a01", "b01", "c01":
+        peer = nptfit_call(cases[name])
+        baseline = ("NPTFit 0.2", 1e3 * median_seconds(peer, 15)) if peer else None
+        for exposure, stepped in ("the case's exposure", True), ("per-pixel exposure", False):
+            likelihood = PixelLikelihood(case_model(cases[name], stepped, around))
+            cube = np.random.default_rng(0).random((302, len(likelihood.parameters)))
+            points = cycle(likelihood.prior_transform(cube))
+            time = median_seconds(lambda f=likelihood, p=points: f(next(p)), 301)
+            job = f"One pixel likelihood call, {name}, {exposure}"
+            yield Row(job, 1e3 * time, "ms", baseline=baseline, speedup=30 if peer else None)
+    example = shared / "examples/pixels.yaml"
+    yield from command_rows(
+        "`fit pixels.yaml`", "fit", example, limit=80, memory_limit=1000, repeats=1
+    )

@@ -1,0 +1,47 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.mark.slow
+def test_demo_page_in_a_browser(cli):
+    result = cli.result("demo", None)
+    assert result["simulated"]
+    assert result["models"]["point sources"]["log_bayes_factor"] > 3
+    assert {"E1", "E2"} <= result["targets"][0]["models"].keys()
+
+    browser_path = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    if browser_path is None:
+        pytest.skip("no Chromium is on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    requests, errors = [], []
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        page = playwright.chromium.launch(executable_path=browser_path, args=flags).new_page()
+        page.set_viewport_size({"width": 420, "height": 800})
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto((cli.out / "report.html").as_uri())
+        assert page.inner_text("#answer") == result["answer"]
+        assert page.locator("#answer").bounding_box()["y"] < 200
+        assert page.is_visible("#simulated")
+        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+        assert len(widths) >= 7
+        assert min(widths) > 200
+        assert page.evaluate("document.documentElement.scrollWidth") <= 420
+    assert not errors
+    assert [url for url in requests if not url.startswith("data:")] == [
+        (cli.out / "report.html").as_uri()
+    ]
+
+
+def test_help_imports_no_heavy_library():
+    code = (
+        "import sys, skycounts.cli.app; print({'numpy', 'astropy', 'pydantic'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

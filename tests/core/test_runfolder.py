@@ -1,0 +1,125 @@
+import errno
+import json
+
+import numpy as np
+import pytest
+
+from skycounts.core.errors import InputError, OutputError
+from skycounts.core.results import read_result
+from skycounts.core.runfolder import claim_folder
+from skycounts.core.text_tables import read_numbers
+
+
+def finish(path, files, **options):
+    with claim_folder(path, **options) as folder:
+        for name, text in files.items():
+            folder.file(name).write_text(text)
+        folder.commit({"value": np.array([1.5, -np.inf])})
+
+
+def contents(path):
+    return {file.name: file.read_text() for file in path.iterdir()}
+
+
+def test_result_is_strict_json(tmp_path):
+    finish(tmp_path / "a/b", {"x.txt": "1"})
+    assert read_result(tmp_path / "a/b") == {
+        "format_version": 1,
+        "value": [1.5, None],
+        "files": ["x.txt"],
+    }
+
+
+def test_overwrite_replaces_the_result_and_nothing_else(tmp_path):
+    finish(tmp_path, {"old.txt": "1", "both.txt": "1"})
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(OutputError, match="--overwrite"):
+        finish(tmp_path, {})
+    finish(tmp_path, {"both.txt": "2"}, overwrite=True)
+    assert contents(tmp_path).keys() == {"notes.txt", "both.txt", "result.json"}
+    assert contents(tmp_path)["both.txt"] == "2"
+
+
+def test_the_users_own_files_are_safe(tmp_path):
+    (tmp_path / "events.fits").write_text("mine")
+    with pytest.raises(OutputError, match="exists"):
+        finish(tmp_path, {"events.fits": "new"})
+    with pytest.raises(OutputError, match="is an input"):
+        finish(tmp_path, {"events.fits": "new"}, overwrite=True, inputs=[tmp_path / "events.fits"])
+    assert contents(tmp_path) == {"events.fits": "mine"}
+
+
+def test_a_listed_name_cannot_reach_outside(tmp_path):
+    (tmp_path / "keep.txt").write_text("mine")
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/result.json").write_text(
+        json.dumps({"format_version": 1, "files": ["../keep.txt"]})
+    )
+    finish(tmp_path / "run", {}, overwrite=True)
+    assert (tmp_path / "keep.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("failure", "seen"),
+    [
+        (KeyboardInterrupt(), KeyboardInterrupt),
+        (OSError(errno.ENOSPC, "No space left"), OutputError),
+    ],
+)
+def test_a_failed_run_leaves_the_old_result_whole(tmp_path, failure, seen):
+    finish(tmp_path, {"x.txt": "1"})
+    before = contents(tmp_path)
+    with pytest.raises(seen), claim_folder(tmp_path, overwrite=True) as folder:
+        folder.file("x.txt").write_text("half")
+        raise failure
+    assert contents(tmp_path) == before
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    with claim_folder(tmp_path) as first:
+        first.file("x.txt").write_text("1")
+        with pytest.raises(OutputError, match="another run"):
+            finish(tmp_path, {}, overwrite=True)
+        first.commit({})
+    assert contents(tmp_path)["x.txt"] == "1"
+
+
+def test_a_folder_that_cannot_be_made(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(OutputError, match="cannot write to"):
+        finish(tmp_path / "file/run", {})
+
+
+def test_checkpoints_serve_only_the_same_job(tmp_path):
+    for fingerprint, expected in ("a", []), ("a", ["done"]), ("b", []), ("a", []):
+        with claim_folder(tmp_path) as folder:
+            assert [file.name for file in folder.checkpoints(fingerprint).iterdir()] == expected
+            (folder.checkpoints(fingerprint) / "done").touch()
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / "result.json").write_text('{"format_version": 99}')
+    with pytest.raises(InputError, match="later skycounts"):
+        read_result(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.5 1e3\n2 4\n",
+        '\ufeffPSF\r\nr,value\r\n"0.5",1000,,\r\n,,\r\n2,4',
+        "# r\n0.5;1e3 # a\n\n2\t4\n",
+    ],
+)
+def test_number_tables_as_people_save_them(tmp_path, text):
+    (tmp_path / "t.txt").write_bytes(text.encode())
+    assert read_numbers(tmp_path / "t.txt", 2).tolist() == [[0.5, 1000], [2, 4]]
+
+
+@pytest.mark.parametrize(
+    "text", ["0,5 1,0\n", "0,5;1\n", "0,5\t1\n", "1 2\n3\n", "1 2\nx 3\n", "1 nan\n"]
+)
+def test_ambiguous_number_tables_name_the_line(tmp_path, text):
+    (tmp_path / "t.txt").write_text(text)
+    with pytest.raises(InputError, match=r"line \d"):
+        read_numbers(tmp_path / "t.txt", 2)
