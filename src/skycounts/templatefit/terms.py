@@ -241,12 +241,7 @@ def _plane_sums(templates: Singles, counts: Floats, expected: Floats, starts: In
     for term in range(len(templates)):
         for plane in range(len(starts) - 1):
             part, total = slice(starts[plane], starts[plane + 1]), 0.0
-            shares, seen, wanted = (
-                templates[term, part],
-                counts[part],
-                expected[part],
-                starts - part.start,
-            )
+            shares, seen, wanted = templates[term, part], counts[part], expected[part]
             for voxel in range(len(shares)):
                 total += shares[voxel] * seen[voxel] / wanted[voxel]
             sums[term, plane] = total
