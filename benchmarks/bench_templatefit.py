@@ -5,6 +5,7 @@ is the coarse one, enlarged to the official file's 465 MB.
 """
 
 import json
+import logging
 import tempfile
 import warnings
 from dataclasses import replace
@@ -45,7 +46,7 @@ def write_galactic(path, data):
 def fourteen_years(data):
     """The pointing of three real days, stretched to 6e11 cm2 s at the field."""
     responses = lat.read_responses("P8R3_SOURCE_V3", data / "caldb", 3)
-    days = Intervals.merged([645196187], [645448376])
+    days = sky.read_photons(data / "nova-her/ft1_00.fits.gz").times
     short = lat.compute_livetime(
         lat.Spacecraft(data / "nova-her/SC00.fits.gz"), days, max_zenith=90
     )
@@ -115,6 +116,7 @@ def peer_rows(field, instrument, sources, build):
         from gammapy.modeling import Fit, models
     except ImportError:
         raise Skipped("gammapy is not installed") from None
+    logging.getLogger("gammapy").setLevel(logging.ERROR)
     likelihood, made = Likelihood(field, sources), []
     peer = seconds(lambda: made.append(peer_dataset(field, instrument, sources)))
     [dataset] = made
@@ -134,7 +136,7 @@ def peer_rows(field, instrument, sources, build):
     ours = sorted(fit() for _ in range(3))[1]
     # To gammapy's advantage, its fixed sources are summed beforehand.
     fixed = [name for name in dataset.models.names if name not in free]
-    dataset.background = dataset.npred_signal(fixed).sum_over_axes(["models"], keepdims=False)
+    dataset.background = dataset.npred_signal(fixed)
     dataset.models = [dataset.models[name] for name in free]
     dataset.models.freeze()
     for model in dataset.models:

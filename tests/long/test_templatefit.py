@@ -29,13 +29,13 @@ FIELDS = int(os.environ.get("SKYCOUNTS_TEST_FIELDS", 100))
 HIDDEN = 6
 
 
-def expected_ts(likelihood, name):
-    """That of counts equal to the true model's."""
+def expectations(likelihood, name):
+    """The TS, and the norm's relative error, for counts equal to the true model's."""
     cells = likelihood.field.fitted_cells
     source = likelihood.term(name).source
     near = cells.take(np.flatnonzero(separation(cells.centers, source.spatial.center) < 2.5))
     total, own = (likelihood.counts_in(near, names).astype(float) for names in (None, [name]))
-    return 2 * np.sum(total * np.log(total / (total - own)) - own)
+    return 2 * np.sum(total * np.log(total / (total - own)) - own), np.sum(own**2 / total) ** -0.5
 
 
 def scaled(source, factor):
@@ -71,7 +71,8 @@ def one_field(seed, instrument, catalog, diffuse):
     fit = fit_template_model(field, [*diffuse, *known])
     true_model = Likelihood(field, truth + hidden)
     found = {
-        key: [] for key in ("galdiff", "isodiff", "index", "final", "all", "hidden", "covered")
+        key: []
+        for key in ("galdiff", "isodiff", "index", "final", "all", "bias", "hidden", "covered")
     }
     for source in truth:
         ours = fit[source.name]
@@ -80,9 +81,13 @@ def one_field(seed, instrument, catalog, diffuse):
             found[source.name].append(
                 (norm.value - source.spectrum[source.spectrum.norm]) / norm.error
             )
-        elif true_model.ts(source.name) > 40 and expected_ts(true_model, source.name) > 100:
-            pull = (ours.flux - source.spectrum.flux(BINS.range)) / ours.flux_error
-            found["all"].append(pull)
+        elif true_model.ts(source.name) > 30:  # spares the cost of the faint ones
+            ts, relative_error = expectations(true_model, source.name)
+            if ts <= 100:
+                continue
+            flux = source.spectrum.flux(BINS.range)
+            found["all"].append(pull := (ours.flux - flux) / ours.flux_error)
+            found["bias"].append((ours.flux / flux - 1) / relative_error)
             found["final"] += [pull] * (source.name in fit.free)
     index = fit["galdiff"].source.spectrum.parameters["Index"]
     found["index"].append(index.value / index.error)
@@ -91,7 +96,7 @@ def one_field(seed, instrument, catalog, diffuse):
     for source in hidden:
         offsets = separation(new, source.spatial.center)
         false &= offsets > 0.3
-        if expected_ts(true_model, source.name) > 50:
+        if expectations(true_model, source.name)[0] > 50:
             found["hidden"].append(matched := offsets.min(initial=9) < 0.3)
             if matched:
                 radius = fit.new_sources[offsets.argmin()].location.radius_95
@@ -131,7 +136,12 @@ def test_pulls_have_mean_0_and_width_1(found, what):
         f"\n{what}: {len(pulls)} pulls, mean {pulls.mean():.3f} +- {error:.3f}, "
         f"width {pulls.std():.3f} +- {error / 2**0.5:.3f}"
     )
-    assert abs(pulls.mean()) < 3 * error
+    if what == "all":
+        # A source that fluctuates up gets a larger error too, which moves the mean pull by about
+        # half its relative error. Thousands of pulls see that, so errors fixed beforehand are used.
+        bias = found["bias"].mean() / found["bias"].std()
+        print(f"mean with errors that do not depend on the photons: {bias:.3f}")
+    assert abs(bias if what == "all" else pulls.mean()) < 3 * error
     assert abs(pulls.std() - 1) < 3 * error / 2**0.5
 
 

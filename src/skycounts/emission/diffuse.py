@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, about
 from skycounts.core.kernels import kernel
-from skycounts.core.threads import pieces, thread_map
+from skycounts.core.threads import pieces, single_threaded_blas, thread_map
 from skycounts.sky.cubes import read_cube
 from skycounts.sky.cuts import Range
 from skycounts.sky.sphere import lon_lat
@@ -23,7 +23,7 @@ Singles = NDArray[np.float32]
 _EXTRAPOLATION = 1.3
 _FAINTEST = 1e-37  # stands for zero under a logarithm
 _COARSE = 0.3  # deg; the official models have 0.125
-_PIECE = 2**14
+_PIECE = 2**12
 _MAX_TABLE_BYTES = 10_000_000
 
 
@@ -91,16 +91,27 @@ class MapCube:
             notes.append(f"{name} is extrapolated a little beyond its energies.")
         return notes
 
-    def brightness(self, directions: Floats, energies: ArrayLike) -> Singles:
-        """At ICRS unit vectors (3, n) and energies in MeV: shape (energies, n)."""
+    @single_threaded_blas()
+    def brightness(
+        self, directions: Floats, energies: ArrayLike, sums: Singles | None = None
+    ) -> Singles:
+        """At ICRS unit vectors (3, n) and energies in MeV: shape (energies, n).
+
+        With the matrix `sums`, its product with that, which is never held in memory whole.
+        """
         below, share = _segments(self.energies, np.atleast_1d(np.asarray(energies, dtype=float)))
-        logs = self._planes(directions, below.min(), below.max() + 2)
-        np.log(np.maximum(logs, _FAINTEST, out=logs), out=logs)
-        mixing = np.zeros((len(below), len(logs)), np.float32)
+        box, x, y = self._box(directions, below.min(), below.max() + 2)
+        mixing = np.zeros((len(below), len(box)), np.float32)
         rows, first = np.arange(len(below)), below - below.min()
         mixing[rows, first], mixing[rows, first + 1] = 1 - share, share
-        result: Singles = mixing @ logs
-        return np.exp(result, out=result)
+        result = np.empty((len(mixing if sums is None else sums), len(x)), np.float32)
+
+        def fill(part: slice) -> None:
+            values = np.exp(mixing @ np.log(_bilinear(box, x[part], y[part])))
+            result[:, part] = values if sums is None else sums @ values
+
+        thread_map(fill, pieces(len(x), _PIECE))
+        return result
 
     def integral(self, directions: Floats, energy: Range) -> Floats:
         """The brightness from low to high MeV in 1 / (cm2 s sr), at ICRS unit vectors (3, n)."""
@@ -118,8 +129,8 @@ class MapCube:
 
         return np.concatenate([integrate(part) for part in pieces(directions.shape[1], 2**18)])
 
-    def _planes(self, directions: Floats, first: int, stop: int) -> Singles:
-        """Some planes at `directions`. Only the box of pixels that holds them is read."""
+    def _box(self, directions: Floats, first: int, stop: int) -> tuple[Singles, Floats, Floats]:
+        """Read just the pixels of some planes that hold `directions`; and their places in them."""
         x, y = self.grid.position_of(directions)
         rows, columns = self.grid.shape
         y = np.clip(np.nan_to_num(y), 0, rows - 1)
@@ -130,27 +141,26 @@ class MapCube:
         left, bottom = int(np.floor(x.min())), int(y.min())
         across, up = np.arange(left, int(x.max()) + 2), np.arange(bottom, int(y.max()) + 2)
         across = across % period if period else np.minimum(across, columns - 1)
-        box = self.data[first:stop, bottom : up[-1] + 1].take(across, axis=2)
+        box = self.data[first:stop, bottom : up[-1] + 1][:, :, across]
         box = np.ascontiguousarray(box[:, np.minimum(up, rows - 1) - bottom], dtype=np.float32)
         if not np.isfinite(box).all():
             raise InputError(f"{self.path} has blank pixels near the field. Use the whole model.")
-        x, y, values = x - left, y - bottom, np.empty((len(box), len(x)), np.float32)
-        thread_map(
-            lambda at: _bilinear(box, x, y, at.start, at.stop, values), pieces(len(x), _PIECE)
-        )
-        return values
+        return np.maximum(box, _FAINTEST), x - left, y - bottom
 
 
 @kernel
-def _bilinear(box: Singles, x: Floats, y: Floats, start: int, stop: int, values: Singles) -> None:
-    for plane in range(len(box)):
-        image = box[plane]
-        for point in range(start, stop):
-            column, row = int(x[point]), int(y[point])
-            right, up = x[point] - column, y[point] - row
-            lower = image[row, column] * (1 - right) + image[row, column + 1] * right
-            upper = image[row + 1, column] * (1 - right) + image[row + 1, column + 1] * right
-            values[plane, point] = lower * (1 - up) + upper * up
+def _bilinear(box: Singles, x: Floats, y: Floats) -> Singles:
+    values = np.empty((len(box), len(x)), np.float32)
+    for point in range(len(x)):
+        column, row = np.uint32(x[point]), np.uint32(y[point])
+        right, up = np.float32(x[point] - column), np.float32(y[point] - row)
+        left, down = np.float32(1) - right, np.float32(1) - up
+        beside, above = column + np.uint32(1), row + np.uint32(1)
+        for plane in range(len(box)):
+            lower = box[plane, row, column] * left + box[plane, row, beside] * right
+            upper = box[plane, above, column] * left + box[plane, above, beside] * right
+            values[plane, point] = lower * down + upper * up
+    return values
 
 
 def read_map_cube(path: str | Path) -> MapCube:

@@ -98,7 +98,8 @@ class Folder:
         return np.asarray(moved / np.linalg.norm(moved, axis=0))
 
     @single_threaded_blas()
-    def fold(self, source: Source) -> Folded:
+    def fold(self, source: Source, exposure: Floats | None = None) -> Folded:
+        """`exposure` is that at the source, where it was looked up for many sources at once."""
         response, spatial = self.response, source.spatial
         energies = response.energies
         with about(f"source '{source.name}'"):
@@ -107,24 +108,28 @@ class Folder:
             if isinstance(spatial, MapCube):
                 spatial.require_coverage(self.cells.centers, response.bins.range)
         center = response.center if isinstance(spatial, Diffuse) else spatial.center
-        # Images are relative to the exposure here, so it must not be zero.
-        exposure = np.maximum(response.exposure(center[:, None])[..., 0], 1.0)
+        found = response.exposure(center[:, None])[..., 0] if exposure is None else exposure
+        own = np.maximum(found, 1.0)  # images are relative to it, so it must not be zero
         typical = np.ones(len(energies))
         if isinstance(spatial, MapCube):
             typical = spatial.brightness(self._some(1000), energies).mean(axis=1, dtype=float)
-        weights = response.redistribution(source) * (exposure * typical)[:, None]
+        weights = response.redistribution(source) * (own * typical)[:, None]
         mix = _mix(weights, source.spectrum.shape(energies))
         psf = response.mean_psf(mix)
 
         def relative_exposure(directions: Floats) -> Floats:
-            ratios = (mix / exposure[:, None]) @ response.exposure(directions)
+            ratios = (mix / own[:, None]) @ response.exposure(directions)
             return np.asarray(ratios.reshape(response.n_planes, -1))
 
         def relative_brightness(directions: Floats) -> Singles:
             if not isinstance(spatial, MapCube):
                 return np.ones(1, np.float32)
-            mixing = (mix / typical).reshape(response.n_planes, -1).astype(np.float32)
-            return np.asarray(mixing @ spatial.brightness(directions, energies))
+            mixing = (
+                (np.where(mix > 1e-12, mix, 0) / typical)
+                .reshape(response.n_planes, -1)
+                .astype(np.float32)
+            )
+            return spatial.brightness(directions, energies, mixing)
 
         image: Image
         if isinstance(spatial, Point):
@@ -144,7 +149,7 @@ def counts_in_cells(images: Sequence[tuple[Image, Floats]], cells: Cells, planes
     cube = np.zeros((len(cells), planes), np.float32)
 
     def fill(part: slice) -> None:
-        some = cells.take(np.arange(part.start, part.stop))
+        some = cells.take(part)
         for image, counts in images:
             image.add_to(cube[part], some, counts)
 

@@ -63,8 +63,8 @@ class Cells:
     def __len__(self) -> int:
         return len(self.solid_angles)
 
-    def take(self, index: Ints) -> "Cells":
-        vectors = (each.take(index, axis=1) for each in (self.centers, self.across, self.up))
+    def take(self, index: Ints | slice) -> "Cells":
+        vectors = (np.ascontiguousarray(x[:, index]) for x in (self.centers, self.across, self.up))
         return Cells(*vectors, self.solid_angles[index])  # type: ignore[call-arg]
 
     @cached_property

@@ -98,7 +98,7 @@ class MapImage:
         thread_map(add, pieces(len(cells), _PIECE))
 
 
-def cloud_image(cloud: Cloud, center: Floats, psf: Floats, exposure: SkyFunction) -> MapImage:
+def cloud_image(cloud: Cloud, center: Floats, psf: Singles, exposure: SkyFunction) -> MapImage:
     """An extended source. `psf` holds each plane's ring shares; `exposure` is a relative one."""
     axes = local_axes(center)
     places = project(axes, cloud.directions)
@@ -122,13 +122,13 @@ def diffuse_image(
     resolution: float,
     axes: Floats,
     half_width: float,
-    psf: Floats,
+    psf: Singles,
     exposure: SkyFunction,
 ) -> MapImage:
     """Emission from all around a field that reaches `half_width` rad along `axes`."""
-    fine = max(np.radians(resolution) / 2.5, half_width / 400)
+    fine = max(np.radians(resolution) / 2, half_width / 400)
     coarse = min(2 * np.radians(resolution), _COARSE)
-    steps = [fine, max(coarse, 4 * fine)] if fine < coarse / 2 else [coarse]
+    steps = [fine, max(coarse, 4 * fine)] if fine < 0.6 * coarse else [coarse]
     tails = min(np.radians(containment_radius(psf, 0.998).max()), _WIDEST)
     sparse = _exposure_grid(axes, half_width + tails)
     exposures = exposure(sparse.directions())
@@ -136,14 +136,13 @@ def diffuse_image(
     for step, ring in zip(steps, _rings(psf, steps), strict=True):
         margin = max(tails, 8 * step) if step == steps[-1] else _REACH * step
         grid = _Grid(axes, step, int((half_width + margin) / step) + 3)
-        directions, sky = grid.directions(), sparse.interpolate(exposures, grid)
-        for part in pieces(grid.size**2, 2**16):
-            sky.reshape(len(sky), -1)[:, part] *= brightness(directions[:, part])
+        sky = sparse.interpolate(exposures, grid)
+        sky.reshape(len(sky), -1)[:] *= brightness(grid.directions())
         levels.append((grid, _convolved(sky, ring, step, smoothing=1 / 6, reach=margin)))
     return MapImage(levels)
 
 
-def _rings(psf: Floats, steps: list[float]) -> Iterator[Floats]:
+def _rings(psf: Singles, steps: list[float]) -> Iterator[Floats]:
     """Parts of the PSF that sum to it. Each but the last fades out by `_REACH` of its steps."""
     taken = np.zeros(len(CHORDS))
     for step in steps[:-1]:
@@ -154,33 +153,35 @@ def _rings(psf: Floats, steps: list[float]) -> Iterator[Floats]:
 
 
 def _convolved(
-    sky: Singles, ring: Floats, step: float, smoothing: float, reach: float = np.inf
+    sky: Singles, ring: Floats, step: float, smoothing: float, reach: float = 2.0
 ) -> Singles:
     """`sky[plane]` convolved with the radial `ring[plane]`, as (rows, columns, planes).
 
-    The transform of the PSF is exact, however narrow it is. `smoothing` is the variance, in
+    `sky` is used up. The transform of the PSF is exact, however narrow it is. `smoothing` is the variance, in
     square steps, that interpolation adds: it is taken out. Rings beyond `reach` are moved to it.
     """
     size = sky.shape[1]
     padded = fft.next_fast_len(size, real=True)
-    used = np.flatnonzero(ring.any(axis=0))
+    used = np.flatnonzero(ring.any(axis=0) & (reach > CHORDS))
+    shares = np.c_[ring[:, used], ring[:, reach <= CHORDS].sum(axis=1)]
     # Waves a step, denser near 0, where the tails of the PSF show.
     waves = np.linspace(0, 0.85, 384) ** 2
-    bessel = j0(2 * np.pi * np.minimum(CHORDS[used, None], reach) / step * waves)
-    table = (ring[:, used] @ bessel * (1 + 2 * np.pi**2 * smoothing * waves**2)).astype(np.float32)
+    bessel = j0(2 * np.pi * np.r_[CHORDS[used], reach][:, None] / step * waves)
+    table = (shares @ bessel * (1 + 2 * np.pi**2 * smoothing * waves**2)).astype(np.float32)
     wanted = np.hypot(fft.fftfreq(padded)[:, None], fft.rfftfreq(padded))
     places = (np.sqrt(wanted) * (383 / 0.85)).astype(np.float32)
     below = places.astype(np.intp)
     places -= below
     slopes = np.diff(table)
 
-    def convolve(plane: int) -> Singles:
+    def convolve(plane: int) -> None:
         spectrum = fft.rfft2(sky[plane], (padded, padded))
         spectrum *= table[plane].take(below) + places * slopes[plane].take(below)
-        return np.asarray(fft.irfft2(spectrum, (padded, padded), overwrite_x=True)[:size, :size])
+        image = fft.irfft2(spectrum, (padded, padded), overwrite_x=True)
+        np.maximum(image[:size, :size], 0, out=sky[plane])
 
-    planes = np.array(thread_map(convolve, range(len(sky))))
-    return np.ascontiguousarray(np.maximum(planes, 0, out=planes).transpose(1, 2, 0))
+    thread_map(convolve, range(len(sky)))
+    return np.ascontiguousarray(sky.transpose(1, 2, 0))
 
 
 @kernel

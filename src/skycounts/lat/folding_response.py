@@ -7,7 +7,7 @@ import numpy as np
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
-from skycounts.emission.diffuse import SpectrumTable
+from skycounts.emission.diffuse import Singles, SpectrumTable
 from skycounts.emission.sources import Source
 from skycounts.emission.spatial_forms import Isotropic
 from skycounts.emission.spectral_forms import log_quadrature
@@ -119,7 +119,8 @@ class FieldResponse:
                 c.instrument.dispersion(center, self.energies, bins.edges).T for c in channels
             ]
             self._dispersed = np.array(chances) * widths
-        self._psf = np.array([channel.ring_shares(center, self.energies) for channel in channels])
+        shares = [channel.ring_shares(center, self.energies) for channel in channels]
+        self._psf = np.array(shares, dtype=np.float32)
         # The chord that holds a third of the sharpest PSF: about its standard deviation.
         self.core = float(CHORDS[(self._psf.cumsum(axis=2).max(axis=(0, 1)) > 1 / 3).argmax()])
 
@@ -142,11 +143,12 @@ class FieldResponse:
         factors = np.array([channel.rescaling(source, self.energies) for channel in self.channels])
         return np.asarray((self._dispersed if source.dispersed else self._sharp) * factors[:, None])
 
-    def mean_psf(self, mix: Floats) -> Floats:
+    def mean_psf(self, mix: Floats) -> Singles:
         """Each plane's share in each ring, for the true energies mixed as in `mix`."""
-        return np.asarray((mix @ self._psf).reshape(self.n_planes, -1))
+        single = np.where(mix > 1e-12, mix, 0).astype(np.float32)  # no slow subnormal numbers
+        return np.asarray(single @ self._psf).reshape(self.n_planes, -1)
 
 
-def containment_radius(shares: Floats, share: float) -> Floats:
+def containment_radius(shares: Floats | Singles, share: float) -> Floats:
     """The radius in deg that holds `share` of each PSF, given by its shares in the rings."""
     return np.asarray(RADII[(shares.cumsum(axis=-1) >= share).argmax(axis=-1)])

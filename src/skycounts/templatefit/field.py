@@ -102,7 +102,8 @@ class BinnedField:
 
     @cached_property
     def folder(self) -> Folder:
-        return Folder(self.response, self.pixels.take(np.flatnonzero(self.inside)))
+        cells = self.pixels if self.inside.all() else self.pixels.take(np.flatnonzero(self.inside))
+        return Folder(self.response, cells)
 
     @cached_property
     def fitted_cells(self) -> Cells:

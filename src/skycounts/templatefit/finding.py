@@ -10,7 +10,7 @@ from skycounts.core.progress import progress
 from skycounts.emission.sources import Source
 from skycounts.emission.spatial_forms import Point
 from skycounts.lat.folding_points import PointImage
-from skycounts.lat.folding_response import containment_radius
+from skycounts.lat.folding_response import RING_AREAS, containment_radius
 from skycounts.sky.sphere import local_axes, lon_lat, separation
 from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.likelihood import Likelihood
@@ -37,7 +37,9 @@ def locate(likelihood: Likelihood, name: str) -> Location:
     field, term = likelihood.field, likelihood.term(name)
     image, voxels, counts = term.folded.image, field.voxels, term.counts
     assert isinstance(image, PointImage)
-    psf_radius = float(containment_radius(np.average(image.ring_shares, 0, counts + 1e-300), 0.68))
+    psf_radius = float(
+        containment_radius(np.average(image.density * RING_AREAS, 0, counts + 1e-300), 0.68)
+    )
     # Only this patch of the field is asked, its empty pixels included.
     patch = np.cos(np.radians(np.clip(3 * psf_radius, 1, 4)) + 2 * field.fitted_cells.size)
     pixels = field.fitted_cells.take(

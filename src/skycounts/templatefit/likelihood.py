@@ -46,7 +46,13 @@ class Likelihood:
         points = [source for source in sources if isinstance(source.spatial, Point)]
         # The others bring threads of their own, and their errors should come first.
         made = {s.name: Term.of(s, self.field) for s in sources if not isinstance(s.spatial, Point)}
-        made |= {t.source.name: t for t in thread_map(lambda s: Term.of(s, self.field), points)}
+        if points:
+            places = np.transpose([source.spatial.center for source in points])  # type: ignore[union-attr]
+            pairs = zip(
+                points, np.moveaxis(self.field.response.exposure(places), -1, 0), strict=True
+            )
+            terms = thread_map(lambda pair: Term.of(pair[0], self.field, pair[1]), pairs)
+            made |= {term.source.name: term for term in terms}
         for source in sources:
             self.put(made[source.name])
 

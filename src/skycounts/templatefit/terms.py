@@ -38,8 +38,8 @@ class Term:
     total: Floats  # and in all fitted pixels, for each plane
 
     @classmethod
-    def of(cls, source: Source, field: BinnedField) -> "Term":
-        folded, voxels = field.folder.fold(source), field.voxels
+    def of(cls, source: Source, field: BinnedField, exposure: Floats | None = None) -> "Term":
+        folded, voxels = field.folder.fold(source, exposure), field.voxels
         if isinstance(folded.image, PointImage):
             template = folded.image.at(voxels.cells, voxels.planes)
             return cls(source, folded, template, folded.image.total(field.fitted_cells))

@@ -16,7 +16,7 @@ from skycounts.emission.spectral_forms import Spectrum
 from skycounts.lat.folding import counts_in_cells
 from skycounts.lat.folding_cells import Cells
 from skycounts.lat.folding_points import PointImage
-from skycounts.lat.folding_response import RADII, RING_AREAS
+from skycounts.lat.folding_response import RADII
 from skycounts.sky.sphere import lon_lat
 from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.likelihood import Likelihood
@@ -55,9 +55,9 @@ def _counts_kernel(field: BinnedField, index: float) -> tuple[Singles, float]:
     source = trial_source(field, "", middle.centers[:, 0], 1.0, index)
     folded = field.folder.fold(source)
     assert isinstance(folded.image, PointImage)
-    density = folded.image.ring_shares[:, 1:] / RING_AREAS[1:]
+    density = folded.image.density
     bright = (density > _KERNEL_FLOOR * density.max(axis=1, keepdims=True)).any(axis=0)
-    radius = min(RADII[1:][bright].max(), MAX_KERNEL_RADIUS)
+    radius = min(RADII[bright].max(), MAX_KERNEL_RADIUS)
     half = int(np.clip(np.radians(radius) / middle.size, 3, max(field.grid.shape)))
     y, x = np.indices((2 * half + 1, 2 * half + 1)).reshape(2, -1) - half
     points = middle.centers + x * middle.across + y * middle.up
