@@ -1,12 +1,14 @@
 """Sample the background around a target with apertures like its own."""
 
-from dataclasses import dataclass
+import dataclasses
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from skycounts.backgrounds.apertures import Counts, count_in_apertures
+from skycounts.backgrounds.source_light import SourceLight
 from skycounts.core.arrays import Bools, Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.core.kernels import kernel
@@ -20,9 +22,12 @@ from skycounts.sky.sphere import Cone, separation
 if TYPE_CHECKING:
     from astropy.coordinates import SkyCoord
 
+    from skycounts.lat.instrument import Instrument
+
 MAX_DRAWS = 20_000_000
 MAX_SAMPLED_COUNTS = 500_000_000  # draws times energy bins
 _PIECE = 2**15
+_SUMMARIES = "histograms", "mean", "covariance"
 
 
 class Sampling:
@@ -30,6 +35,8 @@ class Sampling:
 
     A centre is kept if its aperture is wholly inside the field, does not overlap the target's,
     and stays `source_mask_radius` clear of every source (of its edge, if it is extended).
+    With `max_source_light`, a mask also reaches as far as its source adds that share to the
+    background of an aperture, in any bin: it then follows the source's brightness and the PSF.
     `draws` counts the centres before those that overlap the target or a source are dropped.
     """
 
@@ -39,11 +46,15 @@ class Sampling:
         field_radius: QuantityLike = 10,
         source_mask_radius: QuantityLike = 0.8,
         draws: int = 1_000_000,
+        max_source_light: float | None = None,
     ) -> None:
         self.aperture_radius = degrees(aperture_radius)
         self.field_radius = degrees(field_radius)
         self.source_mask_radius = degrees(source_mask_radius)
         self.draws = int(draws)
+        self.max_source_light = max_source_light
+        if max_source_light is not None and not max_source_light > 0:
+            raise InputError(f"max_source_light is a share above 0, not {max_source_light}.")
         if self.aperture_radius <= 0 or self.source_mask_radius < 0:
             raise InputError("aperture_radius must be above 0, and source_mask_radius at least 0.")
         if not 3 * self.aperture_radius < self.field_radius <= 90:
@@ -66,6 +77,52 @@ class FieldSamples:
     observed: Ints  # in the target's aperture, for each bin
     centers: Floats  # ICRS unit vectors of the kept apertures, shape (3, samples)
     counts: Counts  # shape (samples, bins)
+    catalog: Catalog | None = None
+    instrument: "Instrument | None" = None  # for the exposure and the PSF, where they are known
+    # The centres of the apertures whose photons were taken out.
+    left_out: Floats = dataclasses.field(default_factory=lambda: np.empty((3, 0)))
+
+    def without(self, centers: Floats) -> Self:
+        """With no photon of the apertures at `centers`, (3, n), and no sample that overlaps one."""
+        radius = np.full(centers.shape[1], self.sampling.aperture_radius)
+        # As wide as the rounding of a cosine, so that no photon of an aperture is left behind.
+        photons = self.photons.where(clear_of(self.photons.directions, centers, radius + 1e-9))
+        changed = replace(self, photons=photons, left_out=np.c_[self.left_out, centers])
+        if (clear := clear_of(self.centers, centers, 2 * radius)).all():
+            shared = {key: value for key, value in vars(self).items() if key in _SUMMARIES}
+            vars(changed).update(shared)
+            return changed
+        if not clear.any():
+            raise InputError("the apertures that are left out overlap all samples. Use more folds.")
+        counts = np.compress(clear, self.counts, axis=0)
+        return replace(changed, centers=np.compress(clear, self.centers, axis=1), counts=counts)
+
+    def some(self, count: int) -> Ints:
+        """The rows of at most `count` samples, from all over the field."""
+        rows = np.arange(min(count, total := len(self.counts)))
+        starts = np.r_[rows * total // len(rows), total]
+        # A fixed stride along the spiral of the centres could line them up in spokes.
+        return np.asarray(np.random.default_rng(0).integers(starts[:-1], starts[1:]))
+
+    @cached_property
+    def labels(self) -> Ints:
+        """The bin of each photon."""
+        return self.bins.index(self.photons.energy)
+
+    def count(self, centers: Floats) -> Counts:
+        """The photons in apertures at `centers`, (3, n), shape (n, bins)."""
+        radius = self.sampling.aperture_radius
+        return count_in_apertures(
+            self.photons.directions, self.labels, len(self.bins), centers, radius
+        )
+
+    @cached_property
+    def source_light(self) -> SourceLight:
+        """The catalogue's point sources, as bright as the photons show them."""
+        holes = self.left_out, self.sampling.aperture_radius
+        return SourceLight.measured(
+            self.photons, self.bins, self.field, self.catalog, self.instrument, *holes
+        )
 
     @property
     def kept_fraction(self) -> float:
@@ -108,6 +165,7 @@ def sample_field(
     sampling: Sampling | None = None,
     *,
     seed: int = 0,
+    instrument: "Instrument | None" = None,
 ) -> FieldSamples:
     """Count the photons at `target` and in apertures spread evenly over the field around it.
 
@@ -126,14 +184,23 @@ def sample_field(
     if not len(inside):
         raise InputError(f"no photon is in the field ({field}). Check the position and the cuts.")
 
-    def count(centers: Floats) -> Counts:
-        labels = bins.index(inside.energy)
-        radius = sampling.aperture_radius
-        return count_in_apertures(inside.directions, labels, len(bins), centers, radius)
-
-    centers = _draw_centers(field, sampling, catalog, np.random.default_rng(seed))
-    observed = count(field.center[:, None])[0].astype(np.int64)
-    samples = FieldSamples(field, sampling, bins, inside, observed, centers, count(centers))
+    nothing = np.empty((0, len(bins)), np.int32)
+    unsampled = FieldSamples(
+        field,
+        sampling,
+        bins,
+        inside,
+        np.empty(0, int),
+        np.empty((3, 0)),
+        nothing,
+        catalog,
+        instrument,
+    )
+    centers = _draw_centers(unsampled, np.random.default_rng(seed))
+    observed = unsampled.count(field.center[:, None])[0].astype(np.int64)
+    samples = replace(
+        unsampled, observed=observed, centers=centers, counts=unsampled.count(centers)
+    )
     if samples.independent_apertures < 1:
         raise InputError(
             f"the source masks leave no room for samples in the field ({field}). "
@@ -146,14 +213,23 @@ def _resized(cone: Cone, radius: float) -> Cone:
     return Cone(cone.ra, cone.dec, radius)
 
 
-def _draw_centers(
-    field: Cone, sampling: Sampling, catalog: Catalog | None, rng: np.random.Generator
-) -> Floats:
+def clear_of(points: Floats, centers: Floats, radii: Floats) -> Bools:
+    """Whether each of `points`, (3, n), lies outside all circles of `radii` deg at `centers`."""
+    cosines = np.cos(np.radians(np.minimum(radii, 180)))
+    return _clear_of(np.ascontiguousarray(points), np.ascontiguousarray(centers.T), cosines)
+
+
+def _draw_centers(samples: FieldSamples, rng: np.random.Generator) -> Floats:
+    field, sampling, catalog = samples.field, samples.sampling, samples.catalog
     radius = sampling.aperture_radius
     masks, reach = field.center[:, None], np.array([2 * radius])
     if catalog is not None:
         masks = np.c_[masks, catalog.directions]
         reach = np.r_[reach, radius + sampling.source_mask_radius + catalog.extent]
+    if share := sampling.max_source_light:
+        light = samples.without(field.center[:, None]).source_light
+        masks = np.c_[masks, light.directions]
+        reach = np.r_[reach, light.reach(radius, share)]
     distance = separation(masks, field.center)
     drawn, shift = _resized(field, field.radius - radius), rng.random(2)
 
@@ -161,9 +237,7 @@ def _draw_centers(
         centers = drawn.spiral(sampling.draws, shift, part)  # a ring, from the inside outward
         inner, outer = separation(centers[:, [0, -1]], field.center)
         near = (distance + reach >= inner) & (distance - reach <= outer)
-        nearby = np.ascontiguousarray(masks[:, near].T)
-        clear = _clear_of(centers, nearby, np.cos(np.radians(np.minimum(reach[near], 180))))
-        return np.compress(clear, centers, axis=1)
+        return np.compress(clear_of(centers, masks[:, near], reach[near]), centers, axis=1)
 
     return np.concatenate(thread_map(draw, pieces(sampling.draws, _PIECE)), axis=1)
 

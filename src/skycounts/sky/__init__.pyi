@@ -1,10 +1,14 @@
 from .catalog import Catalog as Catalog
 from .catalog import read_catalog as read_catalog
+from .cube_photons import CubePhotons as CubePhotons
+from .cube_photons import cube_bins as cube_bins
 from .cubes import Cube as Cube
 from .cubes import read_cube as read_cube
 from .cubes import write_cube as write_cube
 from .cuts import Cuts as Cuts
 from .energy import EnergyBins as EnergyBins
+from .exchange import from_gammapy as from_gammapy
+from .exchange import to_gammapy as to_gammapy
 from .ft1 import PhotonFiles as PhotonFiles
 from .ft1 import read_photons as read_photons
 from .ft1 import select_cuts as select_cuts
@@ -25,4 +29,6 @@ from .psf import RadialPSF as RadialPSF
 from .psf import TabulatedPSF as TabulatedPSF
 from .regions import Region as Region
 from .sphere import Cone as Cone
+from .targets import Target as Target
+from .targets import read_targets as read_targets
 from .wcs import WcsGrid as WcsGrid

@@ -66,8 +66,12 @@ def run_background(config: BackgroundConfig, out: Path, overwrite: bool = False)
                     models = {
                         key: each.build() for key, each in config.models if each and key != "FT"
                     }
-                    if fit := fitter and fitter.fit(center):
-                        models["FT"] = FT(fit)
+                    fit = None
+                    if fitter:
+                        field = fitter.field(center)
+                        procedure = fitter.settings.fit.build()
+                        models["FT"] = ft = FT(field, fitter.sources(field.grid), procedure)
+                        fit = ft.fit
                         _store_fit(run, number, fit)
                     comparisons[name] = comparison = compare_backgrounds(samples, models)
                 if number < _TARGETS_WITH_FIGURES:

@@ -1,0 +1,144 @@
+"""Distributions of the counts in an aperture: probabilities of whole numbers, one for each bin."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Protocol, Self
+
+import numpy as np
+from scipy.special import betaln, gammaln, log_ndtr, logsumexp, ndtri_exp, xlogy
+
+from skycounts.core.arrays import Floats, Ints, frozen
+
+_POISSON_SHAPE = 1e12  # a gamma factor this narrow is 1, to one part in a million
+_POINTS = 2048  # of the integral over the cell of a count
+
+
+class CountDistribution(Protocol):
+    """What a model expects in one aperture."""
+
+    def log_probability(self, counts: Ints) -> Floats:
+        """Of `counts`, shape (..., bins), as an array of shape (...)."""
+
+    def draw(self, size: int, rng: np.random.Generator) -> Ints:
+        """Random counts, shape (size, bins)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms:
+    """Independent bins. `chances[bin, count]` is raised to `floor`, as is any higher count."""
+
+    chances: Floats
+    floor: float = 0.0
+
+    def log_probability(self, counts: Ints) -> Floats:
+        padded = np.pad(self.chances, ((0, 0), (0, 1)))
+        chances = padded[np.arange(len(padded)), np.minimum(counts, padded.shape[1] - 1)]
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(np.maximum(chances, self.floor)).sum(axis=-1))
+
+    def draw(self, size: int, rng: np.random.Generator) -> Ints:
+        return np.transpose([rng.choice(len(row), size, p=row) for row in self.chances])
+
+
+def gamma_poisson_terms(total: Floats, expected: Floats, shape: Floats) -> Floats:
+    """What a shared gamma factor of mean 1 puts in the place of Poisson's -`expected`, in ln P."""
+    # ln of Gamma(shape + total) / Gamma(shape), which stays exact for a huge shape.
+    some = np.maximum(total, 1)
+    rising = np.where(total > 0, gammaln(some) - betaln(shape, some), 0)
+    return np.asarray(rising - total * np.log(shape) - (shape + total) * np.log1p(expected / shape))
+
+
+@dataclass(frozen=True, eq=False)
+class PoissonMixture:
+    """Poisson counts about intensities that are random.
+
+    A component is chosen by `weights`. Its row of `means` is then multiplied by one gamma factor
+    for all bins, with mean 1 and variance 1 / its entry of `shapes`.
+    """
+
+    weights: Floats  # (components,)
+    means: Floats  # (components, bins)
+    shapes: Floats  # (components,)
+
+    @classmethod
+    def single(cls, mean: Floats, scatter: float = 0.0) -> Self:
+        """Poisson bins about `mean`, times a factor with the standard deviation `scatter`."""
+        shape = 1 / max(scatter**2, 1 / _POISSON_SHAPE)
+        return cls(np.ones(1), np.array(mean, dtype=float, ndmin=2), np.full(1, shape))
+
+    @property
+    def mean(self) -> Floats:
+        return np.asarray(self.weights @ self.means)
+
+    @property
+    def covariance(self) -> Floats:
+        """Of the counts, between the bins."""
+        second = (self.weights * (1 + 1 / self.shapes) * self.means.T) @ self.means
+        return np.asarray(second - np.outer(self.mean, self.mean) + np.diag(self.mean))
+
+    def log_probability(self, counts: Ints) -> Floats:
+        seen = np.asarray(counts, dtype=float)[..., None, :]
+        terms = (xlogy(seen, self.means) - gammaln(seen + 1)).sum(axis=-1)
+        terms += gamma_poisson_terms(seen.sum(axis=-1), self.means.sum(axis=1), self.shapes)
+        return np.asarray(logsumexp(terms, b=self.weights, axis=-1))
+
+    def intensities(self, size: int, rng: np.random.Generator) -> Floats:
+        """Random Poisson means, shape (size, bins)."""
+        chosen = rng.choice(len(self.weights), size, p=self.weights)
+        shapes = self.shapes[chosen]
+        return np.asarray(self.means[chosen] * (rng.standard_gamma(shapes) / shapes)[:, None])
+
+    def draw(self, size: int, rng: np.random.Generator) -> Ints:
+        return np.asarray(rng.poisson(self.intensities(size, rng)))
+
+
+@cache
+def _even_points(dimensions: int) -> Floats:
+    """In the unit cube, shape (dimensions, points): the additive recurrence of Roberts."""
+    root = 2.0
+    for _ in range(64):
+        root = (1 + root) ** (1 / (dimensions + 1))
+    steps = root ** -np.arange(1.0, dimensions + 1)
+    return frozen(np.clip((0.5 + np.outer(steps, np.arange(1, _POINTS + 1))) % 1, 1e-9, 1 - 1e-9))
+
+
+@dataclass(frozen=True, eq=False)
+class RoundedGaussians:
+    """An even mixture of Gaussians with one covariance, rounded to the nearest count from 0 up.
+
+    A probability is the integral over the cell of a count, taken bin after bin by Genz's method.
+    """
+
+    centers: Floats  # (components, bins)
+    covariance: Floats
+
+    @cached_property
+    def _root(self) -> Floats:
+        # The tiny diagonal gives a bin that never varies a width, far below one count.
+        return np.asarray(np.linalg.cholesky(self.covariance + 1e-4 * np.eye(len(self.covariance))))
+
+    def log_probability(self, counts: Ints) -> Floats:
+        return np.asarray(np.apply_along_axis(self._integral, -1, counts))
+
+    def _integral(self, counts: Ints) -> float:
+        points = _even_points(len(counts))
+        size = _POINTS // 8 if len(self.centers) == 1 else _POINTS
+        centers = self.centers[np.arange(size) * len(self.centers) // size].T
+        normals, logs = np.zeros_like(centers), np.zeros(size)
+        for index, count in enumerate(counts):
+            row = self._root[index]
+            middle = centers[index] + row[:index] @ normals[:index]
+            low = (count - 0.5 if count else -np.inf) - middle
+            high = count + 0.5 - middle
+            side = np.where(low + high > 0, -1.0, 1.0)  # mirrored, so that tails keep their digits
+            below, upto = log_ndtr(np.sort([side * low, side * high], axis=0) / row[index])
+            ratio = np.exp(below - upto)
+            logs += upto + np.log1p(-ratio)
+            share = ratio + points[index, :size] * (1 - ratio)
+            normals[index] = side * ndtri_exp(upto + np.log(share))
+        return float(logsumexp(logs) - np.log(size))
+
+    def draw(self, size: int, rng: np.random.Generator) -> Ints:
+        values = self.centers[rng.integers(len(self.centers), size=size)]
+        values = values + rng.standard_normal(values.shape) @ self._root.T
+        return np.asarray(np.maximum(np.rint(values), 0).astype(np.int64))

@@ -1,0 +1,174 @@
+"""Score models on apertures whose photons they have not seen, as probabilities of whole counts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from skycounts.backgrounds.distributions import CountDistribution
+from skycounts.backgrounds.models import BackgroundModel
+from skycounts.backgrounds.sampling import FieldSamples
+from skycounts.backgrounds.source_light import angles_between, bin_centers
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import InputError
+from skycounts.core.progress import progress
+from skycounts.sky.energy import EnergyBins
+from skycounts.sky.sphere import Cone, local_axes
+
+# Calibration is tested on sums of the counts, with these powers of energy as weights.
+SUMS = {"total": 0.0, "hard": 0.5, "very hard": 1.0}
+QUANTILES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
+MAX_APERTURES = 5000
+
+_DRAWS = 1000
+_RESAMPLINGS = 2000
+_BLOCK = 6.0  # the side of a block of the bootstrap, in aperture radii
+
+
+def stream(seed: int, field: Cone, part: int = 0) -> np.random.Generator:
+    """Random numbers of a field's own, so that the transforms of two fields are independent."""
+    return np.random.default_rng(
+        [seed, round(field.ra % 360 * 1e4), round((field.dec + 90) * 1e4), part]
+    )
+
+
+def assess(
+    distribution: CountDistribution, counts: Ints, bins: EnergyBins, rng: np.random.Generator
+) -> Floats:
+    """ln P of `counts`, then the randomised probability integral transform of each of `SUMS`.
+
+    A transform is the rank among draws, with ties broken at random: uniform if the model is right.
+    """
+    weights = (bin_centers(bins) / bins.edges[0])[:, None] ** np.array(list(SUMS.values()))
+    gaps = (distribution.draw(_DRAWS, rng) - counts) @ weights
+    below, tied = (gaps < -1e-9).sum(axis=0), (np.abs(gaps) <= 1e-9).sum(axis=0)
+    transforms = (below + rng.random(len(SUMS)) * (tied + 1)) / (_DRAWS + 1)
+    return np.asarray(np.r_[distribution.log_probability(counts), transforms])
+
+
+@dataclass(frozen=True, eq=False)
+class FairScores:
+    """What `assess` gave for each model, shape (apertures, 1 + sums).
+
+    Errors come from resampling whole blocks of sky, because apertures that overlap, or that lie
+    under one cloud, are not independent. They are NaN with fewer than 5 blocks.
+    """
+
+    values: Mapping[str, Floats]
+    blocks: Ints  # of each aperture
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Of several fields that do not overlap."""
+        starts = np.cumsum([0, *(part.blocks.max() + 1 for part in parts)])
+        return cls(
+            {name: np.vstack([part.values[name] for part in parts]) for name in parts[0].values},
+            np.concatenate([part.blocks + at for part, at in zip(parts, starts, strict=False)]),
+        )
+
+    def _mean(self, values: Floats) -> tuple[Floats, Floats]:
+        """The mean of each column of `values`, (apertures, columns), and its error."""
+        _, block, sizes = np.unique(self.blocks, return_inverse=True, return_counts=True)
+        if len(sizes) < 5 or not np.isfinite(values).all():
+            with np.errstate(invalid="ignore"):
+                return values.mean(axis=0), np.full(values.shape[1], np.nan)
+        sums = np.array([np.bincount(block, column) for column in values.T]).T
+        even = np.full(len(sizes), 1 / len(sizes))
+        repeats = np.random.default_rng(0).multinomial(len(sizes), even, _RESAMPLINGS)
+        spread = (repeats @ sums / (repeats @ sizes)[:, None]).std(axis=0)
+        return values.mean(axis=0), spread * np.sqrt(len(sizes) / (len(sizes) - 1))
+
+    def log_score(self, model: str, less: str | None = None) -> tuple[float, float]:
+        """The mean ln P and its error; with `less`, of the difference from that model's."""
+        with np.errstate(invalid="ignore"):
+            values = self.values[model][:, :1] - (self.values[less][:, :1] if less else 0)
+        mean, error = self._mean(values)
+        return float(mean[0]), float(error[0])
+
+    def calibration(
+        self, model: str, sum_: str = "total", levels: Sequence[float] = QUANTILES
+    ) -> tuple[Floats, Floats]:
+        """The share of the transforms below each level, and its error. It should be the level."""
+        transforms = self.values[model][:, 1 + list(SUMS).index(sum_), None]
+        shares, errors = self._mean((transforms < levels).astype(float))
+        # A tail that no aperture reached has no scatter to resample, yet is no better known.
+        least = np.sqrt(np.multiply(levels, np.subtract(1, levels)) / len(transforms))
+        return shares, np.maximum(errors, least)
+
+    def largest_pull(self, model: str) -> float:
+        """The worst miscalibration at `QUANTILES` of any of `SUMS`, in units of its error."""
+        curves = [self.calibration(model, each) for each in SUMS]
+        return float(np.max([np.abs(shares - QUANTILES) / errors for shares, errors in curves]))
+
+    @property
+    def best(self) -> str:
+        return max(self.values, key=lambda model: self.values[model][:, 0].sum())
+
+    def to_dict(self) -> dict[str, Any]:
+        models = {}
+        for name, values in self.values.items():
+            curves = {each: self.calibration(name, each) for each in SUMS}
+            keys = "mean_log_score", "error", "behind_best", "behind_best_error"
+            scores = *self.log_score(name), *self.log_score(self.best, less=name)
+            models[name] = {
+                **dict(zip(keys, scores, strict=True)),
+                "n_ruled_out": np.isinf(values[:, 0]).sum(),
+                "largest_pull": self.largest_pull(name),
+                "calibration": {k: {"share": s, "error": e} for k, (s, e) in curves.items()},
+            }
+        return {
+            "n_apertures": len(self.blocks),
+            "n_blocks": len(np.unique(self.blocks)),
+            "best": self.best,
+            "levels": QUANTILES,
+            "models": models,
+        }
+
+
+def _folds(centers: Floats, count: int) -> Ints:
+    """Put each aperture in the fold whose members are farthest from it, among the least filled."""
+    angles, folds = angles_between(centers, centers), np.zeros(centers.shape[1], int)
+    nearest = np.full((count, len(folds)), 180.0)
+    for index in range(len(folds)):
+        sizes = np.bincount(folds[:index], minlength=count)
+        folds[index] = np.argmax(np.where(sizes <= sizes.min() + 1, nearest[:, index], -1))
+        np.minimum(nearest[folds[index]], angles[index], out=nearest[folds[index]])
+    return folds
+
+
+def fair_scores(
+    samples: FieldSamples,
+    models: Mapping[str, BackgroundModel],
+    apertures: int = 400,
+    folds: int = 40,
+    seed: int = 0,
+) -> FairScores:
+    """Predict `apertures` of the samples with models that were built without them.
+
+    They are shared out among `folds`, whose members lie far apart and are left out together, along
+    with the target. With as many folds as apertures, each is left out alone.
+    """
+    if not (1 <= apertures <= MAX_APERTURES and folds >= 1):
+        raise InputError(
+            f"the fair score takes 1 to {MAX_APERTURES:,} apertures, in 1 fold or more."
+        )
+    rows = stream(seed, samples.field).permutation(samples.some(apertures))
+    centers, samples = samples.centers[:, rows], samples.without(samples.field.center[:, None])
+    fold_of = _folds(centers, min(folds, len(rows)))
+    values = {name: np.empty((len(rows), 1 + len(SUMS))) for name in models}
+    with progress("Scoring left-out apertures", len(rows)) as advance:
+        for fold in np.unique(fold_of):
+            members = np.flatnonzero(fold_of == fold)
+            rest = samples.without(centers[:, members])
+            for name, model in models.items():
+                own = stream(seed, samples.field, fold + 1)  # the same whatever the other models
+                predicted = model.predict(rest, centers[:, members])
+                for member, each in zip(members, predicted, strict=True):
+                    values[name][member] = assess(
+                        each, samples.counts[rows[member]], rest.bins, own
+                    )
+            advance(len(members))
+    offsets = np.degrees(local_axes(samples.field.center)[:2] @ centers)
+    squares = np.floor(offsets / (_BLOCK * samples.sampling.aperture_radius))
+    return FairScores(values, np.unique(squares, axis=1, return_inverse=True)[1].ravel())

@@ -1,0 +1,260 @@
+"""Tables of named positions, as people save them: CSV, TSV, ECSV or FITS."""
+
+import csv
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from astropy import units as u
+
+from skycounts.core.errors import InputError, about
+from skycounts.core.text_tables import read_text
+from skycounts.sky.fitsfile import open_fits
+from skycounts.sky.frames import rotate
+from skycounts.sky.sphere import Cone, lon_lat, unit_vectors
+
+if TYPE_CHECKING:
+    from astropy.coordinates import SkyCoord
+    from astropy.table import Table
+
+MAX_TARGETS = 100_000
+
+_NAMES = "name", "target", "target_name", "source_name", "source", "object", "main_id", "id"
+_AXES = {
+    "ra": "ra|rightascension|alpha",
+    "dec": "dec|de|decl|declination|delta",
+    "glon": "glon|l|lii|gall|galacticlongitude",
+    "glat": "glat|b|bii|galb|galacticlatitude",
+}
+_UNITS = {"deg": 1.0, "degree": 1.0, "degrees": 1.0, "d": 1.0, "dms": 1.0, "rad": math.degrees(1)}
+_UNITS |= dict.fromkeys(("h", "hms", "hr", "hour", "hours", "hourangle"), 15.0)
+_TITLE = "(?:{})(?:j?2000|icrs)?(" + "|".join(_UNITS) + ")?(?:j?2000|icrs)?"
+_NUMBER = r"(\d+(?:\.\d*)?)"
+_SEXAGESIMAL = re.compile(
+    rf"([+-]?)\s*(\d+)\s*([hd°: ])\s*{_NUMBER}\s*(?:[m:'\N{{PRIME}}\u2019 ]\s*(?:{_NUMBER}\s*[s\"'\N{{DOUBLE PRIME}}\u201d]*)?)?"
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A named place. `ra` and `dec` are ICRS, in deg."""
+
+    name: str
+    ra: float
+    dec: float
+    # The other cells of its row, by title in lower case with _ for spaces. Empty ones are absent.
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+    def coordinate(self) -> "SkyCoord":
+        from astropy.coordinates import SkyCoord
+
+        return SkyCoord(self.ra, self.dec, unit="deg")
+
+    def cone(self, radius: float) -> Cone:
+        return Cone(self.ra, self.dec, radius)
+
+    def number(self, column: str) -> float | None:
+        """The value in one of the other columns, or None if the cell is empty or absent."""
+        if column not in self.columns:
+            return None
+        with about(f"target '{self.name}', column {column}"):
+            return _number(self.columns[column])
+
+
+def read_targets(path: str | Path) -> list[Target]:
+    """Read a table with the columns ra and dec, or glon and glat, and optionally name."""
+    path = Path(path)
+    if {".fits", ".fit", ".fts"} & {suffix.lower() for suffix in path.suffixes}:
+        from astropy.table import Table
+
+        with open_fits(path) as hdus:
+            tables = [hdu for hdu in hdus if not hdu.is_image]
+            if not tables:
+                raise InputError("it holds no table.")
+            return _from_table(Table.read(tables[0], unit_parse_strict="silent"))
+    with about(path):
+        text = read_text(path)
+        return _from_ecsv(text) if text.startswith("# %ECSV") else _from_text(text)
+
+
+def _from_ecsv(text: str) -> list[Target]:
+    from astropy.table import Table
+
+    try:
+        table = Table.read(text.splitlines(), format="ascii.ecsv")
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"it is not valid ECSV: {error}") from error
+    return _from_table(table)
+
+
+def _from_table(table: "Table") -> list[Target]:
+    from astropy.coordinates import SkyCoord
+
+    _require_size(len(table))
+    for name in [name for name in table.colnames if isinstance(table[name], SkyCoord)]:
+        place = table[name].icrs
+        del table[name]
+        table["ra"], table["dec"] = place.ra.deg * u.deg, place.dec.deg * u.deg
+    table.convert_bytestring_to_unicode()
+    # A SkyCoord is stored in FITS as the columns NAME.ra and NAME.dec.
+    columns = {n.rpartition(".")[2]: table[n] for n in table.colnames if table[n].ndim == 1}
+    units = [str(getattr(column, "unit", None) or "") for column in columns.values()]
+    cells = [np.ma.asarray(getattr(each, "value", each)).tolist() for each in columns.values()]
+    rows = [["" if cell is None else str(cell) for cell in row] for row in zip(*cells, strict=True)]
+    return _targets(list(columns), units, [(f"row {i}", row) for i, row in enumerate(rows, 1)])
+
+
+def _from_text(text: str) -> list[Target]:
+    lines = text.splitlines()
+    for start, line in enumerate(lines[:200]):
+        for separator in "\t;,| ":
+            titles = _rows([line.lstrip("# ")], separator)[0]
+            if _position_columns(titles) and not (
+                line.startswith("#") and _has_titles(lines, start)
+            ):
+                rows = [
+                    (f"line {number}", row)
+                    for number, row in enumerate(_rows(lines[start + 1 :], separator), start + 2)
+                    if "".join(row).strip("-=+: ") and not row[0].startswith("#") and row != titles
+                ]
+                units = [""] * len(titles)
+                if rows and not re.search(r"\d", "".join(rows[0][1])):
+                    cells = [_plain(cell) for cell in rows[0][1]]
+                    if set(cells) & set(_UNITS) and len(cells) == len(titles):
+                        units = rows.pop(0)[1]
+                return _targets(titles, units, rows)
+    raise _no_position(lines[0][:80] if lines else "")
+
+
+def _has_titles(lines: list[str], comment: int) -> bool:
+    """Whether the first line after a comment holds titles, so that the comment does not."""
+    line = next((each for each in lines[comment:] if each.strip() and each[0] != "#"), "")
+    return any(_position_columns(_rows([line], separator)[0]) for separator in "\t;,| ")
+
+
+def _rows(lines: list[str], separator: str) -> list[list[str]]:
+    try:
+        return [
+            [
+                cell.strip()
+                for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            ]
+            for line in (map(str.strip, lines) if separator == " " else lines)
+        ]
+    except csv.Error as error:
+        raise InputError(f"it is not a table: {error}.") from error
+
+
+def _plain(title: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", title.lower().replace("°", "deg"))
+
+
+def _no_position(found: str) -> InputError:
+    return InputError(
+        f"it has no columns ra and dec, or glon and glat (it starts with '{found}'). "
+        "Put a line of titles above the rows, such as: name, ra, dec."
+    )
+
+
+def _position_columns(titles: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
+    """For the two axes of the first frame that is there: each matching column and its unit."""
+    for pair in ("ra", "dec"), ("glon", "glat"):
+        found = {
+            axis: [
+                (index, match[1] or "")
+                for index, title in enumerate(titles)
+                if (match := re.fullmatch(_TITLE.format(_AXES[axis]), _plain(title)))
+            ]
+            for axis in pair
+        }
+        if all(found.values()):
+            return found
+    return {}
+
+
+def _require_size(count: int) -> None:
+    if not 1 <= count <= MAX_TARGETS:
+        raise InputError(f"a table holds 1 to {MAX_TARGETS:,} targets, not {count:,}.")
+
+
+def _targets(
+    titles: list[str], units: list[str], rows: list[tuple[str, list[str]]]
+) -> list[Target]:
+    if not (axes := _position_columns(titles)):
+        raise _no_position(", ".join(titles[:8]))
+    _require_size(len(rows))
+    keys = [re.sub(r"\s+", "_", title.strip().lower()) for title in titles]
+    if twice := [key for key, count in Counter(keys).items() if key and count > 1]:
+        raise InputError(f"two columns are titled '{twice[0]}'. Remove one.")
+    used = [index for found in axes.values() for index, _ in found]
+    named = next((keys.index(key) for key in _NAMES if key in keys), None)
+    if named is None and 0 not in used and keys[0] != "set":
+        named = 0  # such as "dwarf" or "galaxy"
+    targets: dict[str, Target] = {}
+    for number, (where, row) in enumerate(rows, 1):
+        with about(where):
+            if any(row[len(titles) :]) or len(row) <= max(used):
+                raise InputError(
+                    f"it has {len(row)} cells under {len(titles)} titles. Quote any cell that "
+                    "holds the separator, and write decimals with a point."
+                )
+            lon, lat = (
+                _agreed([_angle(row[i], axis, _plain(units[i]) or unit) for i, unit in found], axis)
+                for axis, found in axes.items()
+            )
+            if "glon" in axes:
+                lon, lat = map(float, lon_lat(rotate(unit_vectors(lon, lat), "galactic", "icrs")))
+            cells = {
+                i: cell.strip() for i, cell in enumerate(row) if cell.strip() and i not in used
+            }
+            name = cells.pop(-1 if named is None else named, f"target {number}")
+            if name in targets:
+                raise InputError(f"the name '{name}' is used twice. Give each target its own.")
+            others = {keys[i]: cell for i, cell in cells.items() if keys[i]}
+            targets[name] = Target(name, lon % 360, lat, others)
+    return list(targets.values())
+
+
+def _agreed(values: list[float], axis: str) -> float:
+    """A table may give a coordinate twice, as in degrees and sexagesimal."""
+    if np.ptp(values) > 0.02:
+        raise InputError(f"the columns for {axis} disagree: {values} deg. Remove one.")
+    return values[0]
+
+
+def _number(cell: str) -> float:
+    text = cell.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
+    try:
+        if math.isfinite(value := float(text.replace(",", "."))) and "_" not in text:
+            return value
+    except ValueError:
+        pass
+    raise InputError(f"'{cell[:40]}' is not a number. Write it as in 260.05.")
+
+
+def _angle(cell: str, axis: str, unit: str) -> float:
+    """In deg. A sexagesimal right ascension is in hours, unless it is marked as degrees."""
+    text = " ".join(cell.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-").split())
+    with about(axis):
+        if unit and unit not in _UNITS:
+            raise InputError(f"the unit '{unit}' is not deg, rad or hourangle.")
+        if match := _SEXAGESIMAL.fullmatch(text.replace(",", ".")):
+            sign, whole, mark, minutes, seconds = match.groups("0")
+            if float(minutes) >= 60 or float(seconds) > 60:
+                raise InputError(f"'{cell}' has more than 59 minutes or seconds.")
+            hours = mark == "h" or (axis == "ra" and mark in ": " and unit != "dms")
+            value = float(whole) + float(minutes) / 60 + float(seconds) / 3600
+            value *= (-1 if sign == "-" else 1) * (15 if hours else 1)
+        else:
+            bare = re.sub(r"\s*(°|deg)$", "", text)
+            value = _number(bare) * (_UNITS.get(unit, 1.0) if bare == text else 1.0)
+        if abs(value) > (limit := 90 if axis in ("dec", "glat") else 360):
+            raise InputError(
+                f"'{cell}' is {value:g} deg, beyond {limit}. Are two columns swapped, or the unit wrong?"
+            )
+    return value
