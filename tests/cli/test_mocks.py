@@ -87,9 +87,10 @@ def test_physical_models_from_a_configuration(cli):
 
 
 def test_calibration_tells_the_truths_apart(cli, calibration):
-    extra = {"population": "uniform", "total_counts": 1500, "breaks": [25], "slopes": [5, 1]}
+    extra = {"population": "halo.npy", "total_counts": 1200, "breaks": [25], "slopes": [5, 1]}
     calibration["truths"]["spiked"] = {
-        **calibration["truths"]["smooth"],
+        "model": "smooth",
+        "parameters": {"halo": {"norm": 1}},
         "changes": {"components": {"extra": extra}},
     }
     result = cli.result("calibrate", calibration)

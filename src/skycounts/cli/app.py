@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from skycounts import __version__
-from skycounts.cli import lat, lat_model, paper
+from skycounts.cli import data, lat, lat_model, limits, paper
 from skycounts.cli.common import (
     ConfigFile,
     Out,
@@ -28,8 +28,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 lat.app.add_typer(lat_model.app)
+app.add_typer(limits.app)
 app.add_typer(paper.app, name="paper")
 app.add_typer(lat.app, name="lat")
+app.add_typer(data.app, name="data")
 
 
 def _print_version(asked: bool) -> None:

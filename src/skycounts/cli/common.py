@@ -39,6 +39,8 @@ def friendly(threads: int | None = None) -> Iterator[None]:
     try:
         with show_progress(), use_threads(threads):
             yield
+    except BrokenPipeError:  # as in `skycounts data list | head`
+        raise
     except (SkycountsError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None

@@ -44,11 +44,16 @@ class PPPCTable:
         place = np.interp(np.log(mass_gev), np.log(self.masses[open_]), np.flatnonzero(open_))
         below = min(int(place), len(self.masses) - 2)
         spectrum = spectra[below] + (place - below) * (spectra[below + 1] - spectra[below])
-        limits = np.clip(np.log10(values_in("GeV", edges) / mass_gev), *self.log_x[[0, -1]])
-        knots = np.union1d(self.log_x, limits)
-        values = np.interp(knots, self.log_x, spectrum)
-        cumulative = np.r_[0, np.cumsum(np.diff(knots) * (values[1:] + values[:-1]) / 2)]
-        return np.asarray(np.diff(cumulative[np.searchsorted(knots, limits)]))
+        return integrals_between(self.log_x, spectrum, np.log10(values_in("GeV", edges) / mass_gev))
+
+
+def integrals_between(x: Floats, y: Floats, edges: Floats) -> Floats:
+    """Of the broken line through (x, y), which is zero beyond its ends."""
+    limits = np.clip(edges, x[0], x[-1])
+    knots = np.union1d(x, limits)
+    values = np.interp(knots, x, y)
+    cumulative = np.r_[0, np.cumsum(np.diff(knots) * (values[1:] + values[:-1]) / 2)]
+    return np.asarray(np.diff(cumulative[np.searchsorted(knots, limits)]))
 
 
 def read_pppc(path: str | Path) -> PPPCTable:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from skycounts.core.arrays import Bools, Floats
+from skycounts.core.display import html_summary
 from skycounts.core.errors import InputError
 from skycounts.inference import error_rates
 from skycounts.inference.error_rates import Estimate
@@ -77,6 +78,11 @@ class Calibration:
         if truth == self.null:
             return {key: self.false_positive_rate(limit, model) for key, limit in limits.items()}
         return {key: self.false_negative_rate(truth, limit, model) for key, limit in limits.items()}
+
+    def _repr_html_(self) -> str:
+        rows = [(n, *summarize(self.log_bayes_factors(n)).values()) for n in self.truths]
+        header = "Truth", "2.5%", "16%", "median", "84%", "97.5%"
+        return html_summary("ln B of the last model against the first", header, rows, ())
 
     def to_dict(self, rate: float) -> dict[str, Any]:
         truths = {}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from skycounts.core.arrays import Floats
+from skycounts.core.display import html_summary
 from skycounts.core.errors import InputError, about
 from skycounts.core.replay import remembered
 from skycounts.core.threads import single_threaded_blas
@@ -31,7 +32,7 @@ def in_bin(name: str, label: str) -> str:
     return f"{name}[{label}]" if label else name
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ModelFit:
     """One model's evidence, posterior and best fit."""
 
@@ -103,6 +104,14 @@ class ModelFit:
             )
         return notes
 
+    def __repr__(self) -> str:
+        return f"ln Z = {self.log_evidence:.2f} ± {self.evidence.error:.2f}"
+
+    def _repr_html_(self) -> str:
+        rows = [(name, *values.values()) for name, values in self.posterior.summary().items()]
+        header = "Parameter", "2.5%", "16%", "median", "84%", "97.5%"
+        return html_summary(repr(self), header, rows, self.notes)
+
     def to_arviz(self) -> Any:
         """The posterior as ArviZ `InferenceData`: one chain, as long as its effective size."""
         try:
@@ -128,7 +137,7 @@ class ModelFit:
         }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ModelComparison:
     """Fits of several models to one set of counts. Bayes factors are against the first."""
 
@@ -167,8 +176,12 @@ class ModelComparison:
             f"ln B = {value:.2f} ± {error:.2f}."
         )
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.verdict
+
+    def _repr_html_(self) -> str:
+        rows = [(n, fit.log_evidence, *self.log_bayes_factor(n)) for n, fit in self.fits.items()]
+        return html_summary(self.verdict, ("Model", "ln Z", "ln B", "error"), rows, self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         models = {}

@@ -194,7 +194,10 @@ def _wanted(table: str, mask: int) -> bool:
 
 def _find(caldb: str | Path | None, kind: str, name: str) -> Path:
     if not (root := caldb or os.environ.get("CALDB")):
-        raise InputError("responses need CALDB files. Set 'caldb', or $CALDB, to their folder.")
+        raise InputError(
+            "responses need CALDB files. Set $CALDB or 'caldb' to their folder, or write "
+            "`caldb: data:caldb` to download them."
+        )
     folders = [Path(root, below, _FOLDERS[kind]) for below in _BELOW_CALDB]
     folder = next((each for each in folders if each.is_dir()), folders[0])
     if (path := folder / f"{kind}_{name}.fits").is_file():

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from skycounts.core.datasets import PREFIX, data_path
 from skycounts.core.errors import InputError, about
 
 FileNames = str | Path | Iterable[str | Path]
@@ -14,7 +15,12 @@ _MAX_LIST_BYTES = 10_000_000
 
 
 def resolve_path(name: str | Path, base: Path) -> Path:
-    """`name` with `~` and variables expanded, relative to the folder `base`."""
+    """`name` with `~` and variables expanded, relative to the folder `base`.
+
+    "data:NAME/PATH" is a file of a public data set, which is downloaded if need be.
+    """
+    if str(name).startswith(PREFIX):
+        return data_path(str(name))
     return base / Path(os.path.expandvars(name)).expanduser()
 
 

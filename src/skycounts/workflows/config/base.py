@@ -25,6 +25,7 @@ from skycounts.sky.filelists import expand_files, resolve_path
 
 _Item = TypeVar("_Item")
 _MAX_BYTES = 1_000_000
+_MAX_DEPTH = 30
 
 
 class Section(BaseModel):
@@ -103,7 +104,23 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"not valid YAML{where}: {problem}.") from error
     if not isinstance(content, dict):
         raise InputError("expected 'key: value' lines. `skycounts init` writes an example.")
+    _require_modest(content)
     return content
+
+
+def _require_modest(content: Any) -> None:
+    """Aliases can make a small file stand for a huge or an endless one."""
+    level, size = [content], 0
+    for _ in range(_MAX_DEPTH):
+        groups = [
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        ]
+        size += sum(map(len, groups))
+        if size > _MAX_BYTES:
+            raise InputError(f"its aliases expand to more than {_MAX_BYTES:,} values.")
+        level = [value for group in groups for value in group]
+    if level:
+        raise InputError(f"nested more than {_MAX_DEPTH} deep.")
 
 
 def _problems(error: ValidationError) -> Iterator[str]:

@@ -1,0 +1,15 @@
+from . import backgrounds as backgrounds
+from . import emission as emission
+from . import fluxpdf as fluxpdf
+from . import inference as inference
+from . import lat as lat
+from . import limits as limits
+from . import sky as sky
+from . import templatefit as templatefit
+from .core.datasets import data_path as data_path
+from .core.errors import InputError as InputError
+from .core.errors import SkycountsError as SkycountsError
+from .core.saved import read_run as read_run
+from .core.threads import use_threads as use_threads
+
+__version__: str

@@ -1,0 +1,111 @@
+"""Public data sets: what they are, and where their files lie on this machine."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from skycounts.core.errors import InputError, unknown
+
+PREFIX = "data:"
+
+
+class Pin(NamedTuple):
+    sha256: str
+    size: int
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    about: str
+    url: str
+    licence: str
+    credit: str
+    files: dict[str, Pin]  # empty if the set has a `pattern`
+    variable: str | None = None  # may name a folder where the Fermitools keep these files
+    pattern: str | None = None  # of the weekly files' names; its group is the week
+
+    @property
+    def folder(self) -> Path:
+        """Below $SKYCOUNTS_DATA, or else below the user's cache."""
+        from platformdirs import user_cache_path
+
+        root = os.environ.get("SKYCOUNTS_DATA") or user_cache_path("skycounts")
+        return Path(root).expanduser().absolute() / self.name
+
+    def matching(self, part: str) -> list[str]:
+        """The files that `part` names: one, a folder of them, or a glob pattern."""
+        names = [
+            name
+            for name in self.files
+            if not part or fnmatchcase(name, part) or name.startswith(f"{part}/")
+        ]
+        if not names:
+            raise unknown(f"file of {self.name}", part, self.files)
+        return names
+
+    def installed(self, part: str) -> Path | None:
+        """The user's own folder, if the set's variable names one that holds `part`."""
+        own = os.environ.get(self.variable or "")
+        return Path(own).expanduser() if own and Path(own, part).expanduser().exists() else None
+
+    def present(self, name: str) -> bool:
+        path = self.folder / name
+        return path.is_file() and path.stat().st_size == self.files[name].size
+
+    def describe(self) -> str:
+        size = sum(pin.size for pin in self.files.values())
+        if self.pattern:
+            held = list(self.folder.glob("*.fits"))
+            state = f"{len(held)} weeks here, {sum(f.stat().st_size for f in held) / 1e6:.0f} MB"
+        elif own := self.installed(next(iter(self.files))):
+            state = f"{size / 1e6:.1f} MB; found in {own}"
+        else:
+            here = sum(map(self.present, self.files))
+            state = f"{size / 1e6:.1f} MB; {here} of {len(self.files)} files here"
+        terms = f"Licence: {self.licence}. Credit: {self.credit}."
+        return f"{self.name}: {self.about} ({state})\n  {terms}"
+
+
+@cache
+def data_sets() -> dict[str, DataSet]:
+    entries = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    sets = {}
+    for name, entry in entries.items():
+        lines = (line.split(maxsplit=2) for line in entry.pop("files", "").splitlines())
+        files = {path: Pin(digest, int(size)) for digest, size, path in lines}
+        sets[name] = DataSet(name, files=files, **entry)
+    return sets
+
+
+def split_reference(reference: str) -> tuple[DataSet, str]:
+    """The set and the part of it in "NAME", "NAME/PATH" or "data:NAME/PATH"."""
+    name, _, part = reference.removeprefix(PREFIX).replace("\\", "/").partition("/")
+    if name not in data_sets():
+        raise unknown("data set", name, data_sets())
+    if ".." in Path(part).parts or part.startswith("/"):
+        raise InputError(f"'{part}' is not inside the data set {name}.")
+    chosen = data_sets()[name]
+    return chosen, part.rstrip("/") or (next(iter(chosen.files)) if len(chosen.files) == 1 else "")
+
+
+def data_path(reference: str) -> Path:
+    """Where "NAME" or "NAME/PATH" lies. Files that are missing are downloaded first."""
+    chosen, part = split_reference(reference)
+    if chosen.pattern:
+        if not any(chosen.folder.glob(part or "*.fits")):
+            raise InputError(
+                f"no such week is here. Run `skycounts data fetch {chosen.name} --weeks A-B`."
+            )
+        return chosen.folder / (part or "*.fits")
+    if own := chosen.installed(part):
+        return own / part
+    if missing := [name for name in chosen.matching(part) if not chosen.present(name)]:
+        from skycounts.core.downloads import download
+
+        download(chosen, missing)
+    return chosen.folder / part

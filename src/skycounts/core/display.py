@@ -1,0 +1,22 @@
+"""How results show in a notebook."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+
+def html_summary(
+    answer: str, header: Sequence[str], rows: Iterable[Sequence[object]], notes: Iterable[str]
+) -> str:
+    """A sentence, a table and notes. All text is escaped."""
+
+    def text(cell: object) -> str:
+        if isinstance(cell, float):
+            return f"{cell:.2f}" if 100 <= abs(cell) < 1e7 else f"{cell:.4g}"
+        return escape(str(cell))
+
+    def line(tag: str, cells: Sequence[object]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{text(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    table = line("th", header) + "".join(line("td", row) for row in rows)
+    remarks = "".join(f"<li>{escape(note)}</li>" for note in notes)
+    return f"<p><b>{escape(answer)}</b></p><table>{table}</table><ul>{remarks}</ul>"

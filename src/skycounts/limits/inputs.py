@@ -1,0 +1,98 @@
+"""From MADHAT's files, or from photons, to the data of each dwarf."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from difflib import get_close_matches
+
+import numpy as np
+
+from skycounts.backgrounds.sampling import FieldSamples
+from skycounts.core.errors import InputError, about, unknown
+from skycounts.lat.instrument import Instrument
+from skycounts.limits.dwarfs import Background, Dwarf, DwarfData
+from skycounts.limits.madhat_files import MadhatData
+from skycounts.limits.matched import MatchedBackground
+from skycounts.limits.response import ideal_response, instrument_response, typical_response
+from skycounts.limits.spectra import MADHAT_RANGE
+from skycounts.sky.sphere import separation
+from skycounts.sky.targets import Target
+
+
+def dwarfs_from_madhat(
+    data: MadhatData,
+    dwarfs: Mapping[int, Dwarf],
+    *,
+    ideal: bool = False,
+    decay: bool = False,
+    energy: tuple[float, float] = MADHAT_RANGE,
+    aperture_radius: float = 0.5,
+) -> list[DwarfData]:
+    """`ideal` counts every photon, as MADHAT does. Otherwise a typical response is applied."""
+    edges, found = np.geomspace(*energy, data.observed.shape[1] + 1), []
+    for number, dwarf in dwarfs.items():
+        with about(dwarf.name):
+            if not 1 <= number <= len(data.observed):
+                raise InputError(f"unknown dwarf. The data have the IDs 1 to {len(data.observed)}.")
+            observed, exposure, pmf = (
+                part[number - 1] for part in (data.observed, data.exposure, data.pmf)
+            )
+            response = (
+                ideal_response(edges, exposure)
+                if ideal
+                else typical_response(dwarf, edges, exposure, aperture_radius, decay)
+            )
+            total = None if data.total_pmf is None else data.total_pmf[number - 1]
+            background = None if total is None else MatchedBackground(pmf, total)
+            found.append(DwarfData(dwarf, edges, observed, response, pmf, background))
+    return found
+
+
+def dwarf_from_photons(
+    dwarf: Dwarf,
+    samples: FieldSamples,
+    background: Background,
+    instrument: Instrument,
+    *,
+    ideal: bool = False,
+    decay: bool = False,
+) -> DwarfData:
+    """`ideal` counts every photon, as MADHAT does, with the exposure at each bin's centre."""
+    edges, center = samples.bins.edges, samples.field.center
+    if ideal:
+        exposure = instrument.exposure(center[:, None], np.sqrt(edges[1:] * edges[:-1]))
+        response = ideal_response(edges, exposure[:, 0])
+    else:
+        response = instrument_response(
+            dwarf, edges, instrument, center, samples.sampling.aperture_radius, decay
+        )
+    pmf = samples.histograms / len(samples.counts)
+    return DwarfData(dwarf, edges, samples.observed, response, pmf, background)
+
+
+def dwarf_of_target(target: Target) -> Dwarf:
+    """From a row with the columns log10_j, and optionally the other fields of `Dwarf`.
+
+    `error` stands for both errors.
+    """
+    known = [field.name for field in fields(Dwarf)][1:]
+    for column in target.columns:
+        if column not in (*known, "error") and get_close_matches(column, known, cutoff=0.7):
+            raise unknown("column", column, [*known, "error"])
+    values = {key: number for key in known if (number := target.number(key)) is not None}
+    if "log10_j" not in values:
+        raise InputError(f"{target.name} has no log10_j. Add that column, or fill its cell.")
+    both = target.number("error") or 0.0
+    errors = {key: abs(values.get(key, both)) for key in ("error_up", "error_down")}
+    return Dwarf(target.name, **{**values, **errors})
+
+
+def require_apart(targets: Sequence[Target], aperture_radius: float) -> None:
+    """Stacking counts each photon once, so no two apertures may overlap."""
+    centers = np.transpose([target.cone(1).center for target in targets])
+    for index, target in enumerate(targets[1:], 1):
+        distance = separation(centers[:, :index], centers[:, index])
+        if distance.min() < 2 * aperture_radius:
+            raise InputError(
+                f"the apertures of {targets[int(distance.argmin())].name} and {target.name} "
+                "overlap, so their photons would count twice. Keep one of them."
+            )

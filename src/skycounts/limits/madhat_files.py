@@ -1,0 +1,130 @@
+"""Read and write the files of MADHAT: dwarf sets, observed counts and background PMFs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import InputError, about
+from skycounts.core.text_tables import read_numbers, read_text
+from skycounts.limits.dwarfs import Dwarf
+
+
+@dataclass(frozen=True, eq=False)
+class MadhatData:
+    """The dwarfs with the IDs 1, 2, ..., along the first axis."""
+
+    observed: Ints  # shape (dwarfs, bins)
+    exposure: Floats  # cm2 s, the same shape
+    pmf: Floats  # shape (dwarfs, bins, counts)
+    total_pmf: Floats | None = None  # shape (dwarfs, counts)
+
+
+def _whole(values: Floats, what: str, least: int) -> Ints:
+    if ((values % 1 != 0) | (values < least) | (values > 1e9)).any():
+        raise InputError(f"{what} must be whole numbers from {least}.")
+    return values.astype(int)
+
+
+def read_dwarf_set(path: str | Path, names: Mapping[int, str] | None = None) -> dict[int, Dwarf]:
+    """Rows of ID, log10 J, and its errors up and down. A fifth column is `Dwarf.scale_angle`."""
+    with about(path):
+        rows, dwarfs = read_numbers(path, columns=4), {}
+        if rows.shape[1] > 5:
+            raise InputError("expected ID, log10 J, its two errors, and at most a scale angle.")
+        for number, row in zip(_whole(rows[:, 0], "IDs", 1).tolist(), rows.tolist(), strict=True):
+            name = f"{names[number]} (ID {number})" if names and number in names else f"ID {number}"
+            if number in dwarfs:
+                raise InputError(f"{name} is listed twice. Remove one.")
+            dwarfs[number] = Dwarf(name, row[1], row[2], abs(row[3]), *row[4:])
+        return dwarfs
+
+
+def read_dwarf_names(path: str | Path) -> dict[int, str]:
+    """Lines of an ID and a name."""
+    with about(path):
+        lines = [line.replace(",", " ").split(None, 1) for line in read_text(path).splitlines()]
+        return {
+            int(cells[0]): cells[1].strip()
+            for cells in lines
+            if len(cells) == 2 and cells[0].isdecimal()
+        }
+
+
+def _read_pmf(path: str | Path, dwarfs: int, bins: int) -> Floats:
+    with about(path):
+        rows = read_numbers(path, columns=2)
+        if rows.shape[1] != 1 + dwarfs * bins:
+            raise InputError(
+                f"it has {rows.shape[1] - 1} distributions, but {dwarfs} dwarfs in {bins} bins "
+                f"need {dwarfs * bins}. Use the file that goes with the observed counts."
+            )
+        if not np.array_equal(rows[:, 0], np.arange(len(rows))):
+            raise InputError("its first column must count 0, 1, 2, ...")
+        pmf = rows[:, 1:].T.reshape(dwarfs, bins, -1)
+        wrong = (pmf.min(axis=-1) < 0) | (np.abs(pmf.sum(axis=-1) - 1) > 1e-3)
+        if wrong.any():
+            dwarf, index = np.argwhere(wrong)[0] + 1
+            raise InputError(
+                f"the distribution of ID {dwarf}, bin {index}, does not sum to 1. "
+                "Is the file truncated?"
+            )
+        return np.asarray(pmf / pmf.sum(axis=-1, keepdims=True))
+
+
+def read_madhat(
+    observed: str | Path, pmf: str | Path, total_pmf: str | Path | None = None
+) -> MadhatData:
+    """Read files such as nobs8bpd.dat and pmf8bpd.dat, and for their totals pmf1b.dat."""
+    with about(observed):
+        rows = read_numbers(observed, columns=4)
+        rows = rows[np.lexsort(rows.T[1::-1])]
+        labels = _whole(rows[:, :2], "IDs and bins", 1)
+        shape = tuple(labels.max(axis=0).tolist())
+        if (
+            len(rows) != shape[0] * shape[1]
+            or (np.indices(shape).reshape(2, -1) + 1 != labels.T).any()
+        ):
+            raise InputError(
+                f"expected one row for each of the IDs 1 to {shape[0]} and bins 1 to {shape[1]}."
+            )
+        if rows[:, 3].min() <= 0:
+            raise InputError(f"ID {labels[rows[:, 3].argmin(), 0]} has no positive exposure.")
+        counts = _whole(rows[:, 2], "the counts", 0).reshape(shape)
+    each = _read_pmf(pmf, *counts.shape)
+    total = each if shape[1] == 1 else total_pmf and _read_pmf(total_pmf, shape[0], 1)
+    return MadhatData(
+        counts,
+        rows[:, 3].reshape(shape),
+        each,
+        total[:, 0] if isinstance(total, np.ndarray) else None,
+    )
+
+
+def write_observed(path: Path, observed: Ints, exposure: Floats) -> None:
+    """Both have the shape (dwarfs, bins)."""
+    labels = np.indices(observed.shape).reshape(2, -1) + 1
+    rows = np.c_[labels.T, observed.ravel(), exposure.ravel()]
+    np.savetxt(
+        path,
+        rows,
+        ["%d", "%d", "%d", "%.7g"],
+        "\t",
+        header="ID, bin, observed photons, exposure in cm2 s",
+    )
+
+
+def write_pmf(path: Path, pmf: Floats) -> None:
+    """`pmf` has the shape (dwarfs, bins, counts)."""
+    rows = np.c_[np.arange(pmf.shape[-1]), pmf.reshape(-1, pmf.shape[-1]).T]
+    header = "N, then the chance of N background photons for each ID, the bin running fastest"
+    np.savetxt(path, rows, "%.12g", "\t", header=header)
+
+
+def write_dwarf_names(path: Path, names: Sequence[str]) -> None:
+    words = [re.sub(r'^[=+@-]+|[\s"]+', "_", name) for name in names]  # one cell, and no formula
+    lines = [f"{number}\t{word}\n" for number, word in enumerate(words, 1)]
+    path.write_text("".join(["#ID\tDwarf Name\n", *lines]), encoding="utf-8")

@@ -1,0 +1,115 @@
+"""Limits against mass."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from skycounts.core.display import html_summary
+
+
+@dataclass(frozen=True)
+class MassLimit:
+    """Strengths are sigma v in cm3 / s, or the decay rate in 1 / s. None means no limit."""
+
+    mass: float  # GeV
+    photons: float  # of one annihilation or decay, in the data's energies
+    strength: float | None
+    p_value: float | None  # local, for an excess with this spectrum
+    remark: str | None = None
+    expected: Mapping[str, float] = field(default_factory=dict)  # quantiles without a signal
+    j_envelope: Mapping[str, float | None] = field(default_factory=dict)
+    dwarfs: Sequence[Mapping[str, Any]] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Limits:
+    method: str
+    confidence: float
+    decay: bool
+    masses: Sequence[MassLimit]
+    global_p_value: float | None
+    notes: Sequence[str]
+    model_independent: bool = False
+
+    @property
+    def quantity(self) -> str:
+        """The key, with its unit, under which `value` is stored."""
+        if self.model_independent:
+            return "phi_pp_per_s_gev" if self.decay else "phi_pp_cm3_per_s_gev2"
+        return "lifetime_s" if self.decay else "sigma_v_cm3_per_s"
+
+    def flux_factor(self, limit: MassLimit, strength: float) -> float:
+        """MADHAT's Phi_PP: the photon flux over the J-factor."""
+        return strength * limit.photons * flux_per_strength(limit.mass, self.decay)
+
+    def value(self, limit: MassLimit, strength: float | None) -> float | None:
+        """A strength as the `quantity`. For a lifetime, the limit is a lower one."""
+        if strength is None:
+            return None
+        if self.model_independent:
+            return self.flux_factor(limit, strength)
+        return 1 / strength if self.decay else strength
+
+    @property
+    def verdict(self) -> str:
+        """The answer in a sentence."""
+        found = [limit for limit in self.masses if limit.strength]
+        if not found:
+            return f"No limit could be set: {self.masses[0].remark}"
+        limit = min(found, key=lambda each: abs(math.log(each.mass / 100)))
+        value, level = self.value(limit, limit.strength), f"{100 * self.confidence:g}% confidence"
+        unit = "/ s / GeV" if self.decay else "cm3 / s / GeV2"
+        bound = f"the lifetime > {value:.2g} s" if self.decay else f"sigma v < {value:.2g} cm3 / s"
+        text = (
+            f"Phi_PP < {value:.2g} {unit}"
+            if self.model_independent
+            else f"At {limit.mass:g} GeV, {bound}"
+        )
+        text += f" at {level}."
+        best = min((m for m in self.masses if m.p_value), key=lambda m: m.p_value or 1)
+        where = "" if self.model_independent else f" at {best.mass:g} GeV"
+        text += f" The largest excess has a local p = {best.p_value:.2g}{where}"
+        return text + (
+            f", and a global p = {self.global_p_value:.2g}." if self.global_p_value else "."
+        )
+
+    def __repr__(self) -> str:
+        return self.verdict
+
+    def _repr_html_(self) -> str:
+        rows = [(m.mass, self.value(m, m.strength), m.p_value) for m in self.masses]
+        return html_summary(self.verdict, ("mass_gev", self.quantity, "p_value"), rows, self.notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = []
+        for limit in self.masses:
+            expected = {key: self.value(limit, each) for key, each in limit.expected.items()}
+            if self.quantity == "lifetime_s":  # the inverse turns the bands around
+                expected = dict(zip(expected, reversed(expected.values()), strict=True))
+            rows.append(
+                {
+                    "mass_gev": None if self.model_independent else limit.mass,
+                    "sigma_v_cm3_per_s": None,
+                    "phi_pp_per_s_gev" if self.decay else "phi_pp_cm3_per_s_gev2": limit.strength
+                    and self.flux_factor(limit, limit.strength),
+                    self.quantity: self.value(limit, limit.strength),
+                    "p_value": limit.p_value,
+                    "remark": limit.remark,
+                    "expected": expected,
+                    "j_envelope": {k: self.value(limit, v) for k, v in limit.j_envelope.items()},
+                    "dwarfs": limit.dwarfs,
+                }
+            )
+        return {
+            "method": self.method,
+            "confidence": self.confidence,
+            "quantity": self.quantity,
+            "global_p_value": self.global_p_value,
+            "limits": rows,
+        }
+
+
+def flux_per_strength(mass: float, decay: bool) -> float:
+    """For one photon and a J-factor of 1. The particle is its own antiparticle."""
+    return 1 / (4 * math.pi * mass) if decay else 1 / (8 * math.pi * mass**2)

@@ -1,0 +1,124 @@
+import json
+
+import numpy as np
+import pytest
+from astropy.table import Table
+from mock_dwarfs import HARD, mock_dwarfs
+from shared_data import SHARED, needs_data
+
+import skycounts
+from skycounts.limits import madhat_files
+
+DWARFS = SHARED / "data/dwarfs"
+
+
+@pytest.fixture
+def config(tmp_path):
+    dwarfs, _ = mock_dwarfs(3)
+    observed = np.array([each.observed for each in dwarfs])
+    observed[2, 15] = 2000
+    madhat_files.write_observed(tmp_path / "nobs.dat", observed, np.full(observed.shape, 5e11))
+    madhat_files.write_pmf(tmp_path / "pmf.dat", np.array([each.pmf for each in dwarfs]))
+    madhat_files.write_pmf(
+        tmp_path / "pmf1b.dat", np.array([[each.background.total] for each in dwarfs])
+    )
+    madhat_files.write_dwarf_names(tmp_path / "dwarf_ids.tsv", ["Alpha I", "=Beta", "Gamma"])
+    (tmp_path / "set.dat").write_text("# ID J + -\n1 19 0.2 0.3\n2 18.5 0 0")
+    np.savetxt(tmp_path / "model.dat", [[100, 10, *HARD / HARD.sum()]])
+    return {
+        "dwarfs": "set.dat",
+        "data": {"observed": "nobs.dat", "pmf": "pmf.dat"},
+        "spectrum": "model.dat",
+        "mocks": 4000,
+    }
+
+
+def test_one_mass_by_both_methods_and_for_decay(cli, config):
+    result = cli.result("limits", config, "--workers", 1)
+    [limit] = result["limits"]
+    assert [each["name"] for each in limit["dwarfs"]] == ["Alpha_I (ID 1)", "_Beta (ID 2)"]
+    assert sum(each["share"] for each in limit["dwarfs"]) == pytest.approx(1)
+    assert list(limit["expected"].values()) == sorted(limit["expected"].values())
+    assert any("typical" in note for note in result["notes"])
+    saved = skycounts.read_run(cli.out)
+    assert saved.table("limits.ecsv")["sigma_v_cm3_per_s"][0] == limit["sigma_v_cm3_per_s"]
+    assert "<iframe sandbox" in saved._repr_html_()
+    assert cli.result("limits", config, "--overwrite", "--workers", 2)["limits"] == result["limits"]
+    [plain] = cli.result("limits", config | {"method": "madhat"}, "--overwrite")["limits"]
+    assert plain["j_envelope"]["high_j"] < plain["sigma_v_cm3_per_s"] < limit["sigma_v_cm3_per_s"]
+    [decay] = cli.result(
+        "limits", config | {"method": "madhat", "process": "decay"}, "--overwrite"
+    )["limits"]
+    assert decay["lifetime_s"] == pytest.approx(2 * 100 / plain["sigma_v_cm3_per_s"], rel=1e-4)
+    assert decay["sigma_v_cm3_per_s"] is None
+
+
+def test_no_limit_is_never_zero(cli, config):
+    result = cli.result(
+        "limits", config | {"spectrum": {"channel": "line", "masses": ["5 GeV", "3 TeV"]}}
+    )
+    assert [limit["sigma_v_cm3_per_s"] is None for limit in result["limits"]] == [False, True]
+    assert list(Table.read(cli.out / "limits.ecsv")["sigma_v_cm3_per_s"].mask) == [False, True]
+
+
+def test_faults_are_reported_by_name(cli, config, tmp_path):
+    (tmp_path / "set.dat").write_text("7 19 0 0")
+    assert "ID 7: unknown dwarf" in cli.error("limits", config)
+    (tmp_path / "set.dat").write_text("3 19 0 0")
+    np.savetxt(tmp_path / "coarse.dat", [[100, 10, 0.5, 0.5]])
+    assert "the spectrum has 2 from 1 to 100 GeV, and the data have 16" in cli.error(
+        "limits", config | {"spectrum": "coarse.dat"}
+    )
+    (tmp_path / "pmf1b.dat").rename(tmp_path / "totals.dat")
+    assert "data.total_pmf" in cli.error("limits", config)
+    config["data"]["total_pmf"] = "totals.dat"
+    assert any(
+        note.startswith("Gamma (ID 3)") and "bins 16" in note
+        for note in cli.result("limits", config)["notes"]
+    )
+
+
+def madhat_output(name):
+    return np.loadtxt(DWARFS / f"outputs/{name}.out", ndmin=2)
+
+
+@needs_data
+@pytest.mark.parametrize("model", ["dmbb", "dmtautau"])
+def test_example_and_madhats_own_outputs(cli, model):
+    config = SHARED / "examples/limits.yaml"
+    if model != "dmbb":
+        text = config.read_text().replace("../", f"{SHARED}/").replace("dmbb", model)
+        (config := cli.folder / "taus.yaml").write_text(text)
+    limits = cli.result("limits", config)["limits"]
+    found = np.array([limit["sigma_v_cm3_per_s"] for limit in limits])
+    masses, _, continuous, p_values = np.transpose(
+        json.loads((DWARFS / "outputs/continuous_set0.json").read_text())[model]
+    )
+    assert [limit["mass_gev"] for limit in limits] == list(masses)
+    np.testing.assert_allclose(found, continuous, rtol=0.01)
+    np.testing.assert_allclose(
+        np.log([limit["p_value"] for limit in limits]), np.log(p_values), atol=0.3
+    )
+    *_, central, up, down = madhat_output(f"v21_{model}_set0").T
+    np.testing.assert_allclose(found, central, rtol=0.08)
+    for key, theirs in ("low_j", central + up), ("high_j", central - down):
+        np.testing.assert_allclose([limit["j_envelope"][key] for limit in limits], theirs, rtol=0.1)
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("weights", "output"), [("optimal", "v21_onebin_set0"), ("equal", "v20_onebin-equal_set0")]
+)
+def test_model_independent_limits(cli, weights, output):
+    data = {
+        "observed": str(DWARFS / "PMFdata/nobs1b.dat"),
+        "pmf": str(DWARFS / "PMFdata/pmf1b.dat"),
+    }
+    config = {
+        "dwarfs": str(DWARFS / "Input/set0.dat"),
+        "data": data,
+        "method": "madhat",
+        "weights": weights,
+    }
+    [limit] = cli.result("limits", config)["limits"]
+    assert limit["phi_pp_cm3_per_s_gev2"] == pytest.approx(madhat_output(output)[0, 4], rel=0.08)

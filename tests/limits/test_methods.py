@@ -1,0 +1,145 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from mock_dwarfs import COUNTS, EDGES, SPECTRA, GammaPoisson, draw_skies, mock_dwarfs
+from scipy import stats
+from scipy.optimize import brentq
+
+from skycounts.limits import Dwarf, DwarfData, LineSpectra, calibrated_limits, madhat_limits
+from skycounts.limits.response import ideal_response
+from skycounts.limits.stack import Stack, constrained, signal_counts
+
+
+def counting(observed, background, error=0.0):
+    """One dwarf in one bin, and the photons that Phi_PP = 1 gives."""
+    edges, truth = EDGES[[0, -1]], GammaPoisson(np.array([background]), 0)
+    pmf = truth.pmf(np.array([[background]]))
+    return [
+        DwarfData(
+            Dwarf("a", 19, error, error),
+            edges,
+            np.array([observed]),
+            ideal_response(edges, 1e11),
+            pmf,
+            truth,
+        )
+    ]
+
+
+def photons_at_limit(limits):
+    return limits.masses[0].dwarfs[0]["photons_at_limit"]
+
+
+@pytest.mark.parametrize(("observed", "background"), [(0, 1e-3), (1, 0.3), (12, 6.0), (420, 400.0)])
+def test_a_counting_experiment_has_the_classical_limit(observed, background):
+    exact = stats.chi2.ppf(0.95, 2 * observed + 2) / 2 - background
+    p_value = stats.poisson.sf(observed - 1, background)
+    for equal in False, True:
+        limits = madhat_limits(counting(observed, background), None, equal_weights=equal)
+        assert photons_at_limit(limits) == pytest.approx(exact, rel=1e-4)
+        assert limits.masses[0].p_value == pytest.approx(p_value, rel=1e-6)
+        assert limits.to_dict()["limits"][0]["phi_pp_cm3_per_s_gev2"] == pytest.approx(
+            exact / 1e30, rel=1e-4
+        )
+    limits = calibrated_limits(counting(observed, background), None)
+    assert photons_at_limit(limits) == pytest.approx(exact, rel=0.025)
+    assert limits.masses[0].p_value == pytest.approx(p_value, rel=0.1)
+
+
+def test_an_uncertain_j_factor_gives_the_averaged_limit():
+    pulls = stats.norm.ppf((np.arange(2000) + 0.5) / 2000)
+    brightness = 10 ** (0.5 * np.minimum(pulls, 0))
+    exact = brentq(lambda s: stats.poisson.cdf(12, 8 + s * brightness).mean() - 0.05, 1, 1e3)
+    assert photons_at_limit(calibrated_limits(counting(12, 8.0, 0.5), None)) == pytest.approx(
+        exact, rel=0.05
+    )
+
+
+def test_a_downward_fluctuation_never_gives_zero_or_a_lucky_limit():
+    [none] = madhat_limits(counting(70, 100.0), None).to_dict()["limits"]
+    assert none["phi_pp_cm3_per_s_gev2"] is None
+    assert "even no signal is excluded" in none["remark"]
+    limits = calibrated_limits(counting(70, 100.0), None)
+    low = stats.poisson.ppf(0.16, 100)
+    assert photons_at_limit(limits) == pytest.approx(
+        stats.chi2.ppf(0.95, 2 * low + 2) / 2 - 100, rel=0.06
+    )
+    assert limits.masses[0].strength == limits.masses[0].expected["low_68"]
+
+
+def test_madhat_statistic_matches_simulation():
+    dwarfs, truths = mock_dwarfs(scatter=0)
+    rng, signal = np.random.default_rng(1), signal_counts(dwarfs, SPECTRA)[1]
+    limit = madhat_limits(dwarfs, SPECTRA).masses[1]
+    weights, skies = signal / [truth.mean for truth in truths], draw_skies(truths, 40_000, rng)
+    observed = np.sum(weights * [each.observed for each in dwarfs])
+    with_signal = skies + rng.poisson(limit.strength * signal, skies.shape)
+    assert np.mean(np.sum(weights * skies, axis=(1, 2)) >= observed) == pytest.approx(
+        limit.p_value, abs=0.008
+    )
+    assert np.mean(np.sum(weights * with_signal, axis=(1, 2)) > observed) == pytest.approx(
+        0.95, abs=0.004
+    )
+
+
+def test_matched_background_has_the_true_correlations():
+    [dwarf], [truth] = mock_dwarfs(1, scatter=0.25)
+    counts = dwarf.background.draw(200_000, np.random.default_rng(0))
+    exact = np.diag(truth.mean) + 0.25**2 * np.outer(truth.mean, truth.mean)
+    np.testing.assert_allclose(np.cov(counts.T), exact, rtol=0.03, atol=0.03)
+    found = np.bincount(counts.sum(axis=1), minlength=len(COUNTS)) / len(counts)
+    assert np.abs(np.cumsum(found - dwarf.background.total)).max() < 0.005
+
+
+@pytest.mark.parametrize("mass", [0, 1])
+@pytest.mark.parametrize(("error", "level"), [(0.0, 1.0), (0.5, 1.0), (0.0, 0.02)])
+def test_limits_cover_and_p_values_are_uniform_on_correlated_backgrounds(mass, error, level):
+    dwarfs, truths = mock_dwarfs(error=error, level=level)
+    rng, signal, stack = (
+        np.random.default_rng(2),
+        signal_counts(dwarfs, SPECTRA)[mass],
+        Stack(dwarfs, 16_000),
+    )
+    skies = draw_skies(truths, 3000, rng)
+    found = stack.test(signal, skies, 0.95)
+    p_values = 1 - np.searchsorted(np.sort(found.discovery[3000:]), found.discovery[:3000]) / 16_000
+    assert stats.kstest(p_values, "uniform").statistic < 0.035
+    limits, bands = constrained(found, 3000)
+    assert np.mean(limits <= bands["high_68"]) == pytest.approx(0.84, abs=0.03)
+    for strength in bands["median"] * np.array([0.7, 2, 10, 100]):
+        brightness = 10 ** (error * rng.standard_normal((3000, len(dwarfs), 1)))
+        injected = skies + rng.poisson(strength * signal * brightness)
+        coverage = np.mean(constrained(stack.test(signal, injected, 0.95), 3000)[0] >= strength)
+        print(f"coverage {coverage:.3f}")
+        assert 0.937 < coverage < (1.01 if error else 0.965)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("level", [1.0, 0.02])
+def test_no_power_is_lost_on_independent_poisson_backgrounds(level):
+    dwarfs, truths = mock_dwarfs(scatter=0, level=level)
+    skies, stack = draw_skies(truths, 21, np.random.default_rng(3)), Stack(dwarfs, 8000)
+    theirs = [
+        madhat_limits(
+            [replace(d, observed=n) for d, n in zip(dwarfs, sky, strict=True)], SPECTRA
+        ).masses
+        for sky in skies
+    ]
+    for mass, signal in enumerate(signal_counts(dwarfs, SPECTRA)):
+        ours = constrained(stack.test(signal, skies, 0.95), len(skies))[0]
+        assert np.median(ours) == pytest.approx(
+            np.median([each[mass].strength or 0 for each in theirs]), rel=0.2
+        )
+
+
+def test_global_p_value_counts_independent_trials():
+    dwarfs, _ = mock_dwarfs(1, scatter=0, level=3)
+    observed = np.round(dwarfs[0].pmf @ COUNTS).astype(int)
+    observed[1] += round(2.5 * np.sqrt(observed[1]))
+    lines = LineSpectra([f"{energy} MeV" for energy in EDGES[:4] * 1.1] + ["1 TeV"])
+    limits = calibrated_limits([replace(dwarfs[0], observed=observed)], lines)
+    local = limits.masses[1].p_value
+    assert local == pytest.approx(dwarfs[0].pmf[1, observed[1] :].sum(), rel=0.2)
+    assert limits.global_p_value == pytest.approx(1 - (1 - local) ** 4, rel=0.2)
+    assert (limits.masses[4].strength, limits.masses[4].p_value) == (None, None)
