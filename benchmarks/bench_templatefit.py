@@ -57,6 +57,19 @@ def fourteen_years(data):
     return lat.Instrument(responses, livetime)
 
 
+def peer_spectrum(ours):
+    from gammapy.modeling import models
+
+    scale = ours["Eb" if ours.form == "LogParabola" else "Scale"]
+    common = {"amplitude": ours[ours.norm] * u.Unit("cm-2 s-1 MeV-1"), "reference": scale * u.MeV}
+    if ours.form == "PowerLaw":
+        return models.PowerLawSpectralModel(index=-ours["Index"], **common)
+    if ours.form == "LogParabola":
+        return models.LogParabolaSpectralModel(alpha=ours["alpha"], beta=ours["beta"], **common)
+    shape = {"index_1": -ours["IndexS"], "expfactor": ours["ExpfactorS"], "index_2": ours["Index2"]}
+    return models.SuperExpCutoffPowerLaw4FGLDR3SpectralModel(**shape, **common)
+
+
 def peer_dataset(field, instrument, sources):
     """The same counts, responses and model in gammapy, with the model evaluated once."""
     from gammapy.datasets import MapDataset
@@ -98,11 +111,8 @@ def peer_dataset(field, instrument, sources):
         ),
         models.create_fermi_isotropic_diffuse_model(table.path).copy(name="isodiff"),
     ]
-    nodes = np.geomspace(300, 3e5, 31)
     for source in sources[2:]:
-        spectrum = models.TemplateSpectralModel(
-            nodes * u.MeV, source.spectrum.density(nodes) * density
-        )
+        spectrum = peer_spectrum(source.spectrum)
         place = models.PointSpatialModel.from_position(SkyCoord(*source.position, unit="deg"))
         parts.append(models.SkyModel(spectrum, place, name=source.name))
     dataset.models = parts
@@ -140,10 +150,12 @@ def peer_rows(field, instrument, sources, build):
     dataset.models = [dataset.models[name] for name in free]
     dataset.models.freeze()
     for model in dataset.models:
-        model.parameters["norm"].frozen = False
+        model.parameters["norm" if model.name.endswith("diff") else "amplitude"].frozen = False
     dataset.models["galdiff"].parameters["tilt"].frozen = False
     dataset.npred()
-    peer = seconds(lambda: Fit().run([dataset]))
+    assert len(dataset.models.parameters.free_parameters) == 12
+    peer = seconds(lambda: made.append(Fit().run([dataset])))
+    assert made[-1].success
     yield Row("Fit 12 parameters of it, with errors", ours, baseline=("gammapy", peer), speedup=20)
 
     likelihood.fit(free)

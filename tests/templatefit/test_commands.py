@@ -9,15 +9,17 @@ from astropy.io import fits
 from astropy.table import Table
 from scipy import stats
 from synthetic_lat import AREAS, DAY, T0, spacecraft_rows, write_caldb, write_spacecraft
-from toy_lat import clouds, write_cube, write_isotropic
+from toy_lat import BINS, TIMES, clouds, grid_at, write_cube, write_isotropic
+from typer.testing import CliRunner
 
 from skycounts import sky
+from skycounts.cli.app import app
 from skycounts.emission.model_xml import read_model_xml
 from skycounts.sky.cubes import read_cube
 from skycounts.templatefit import newton
 from skycounts.workflows.config.base import read_yaml
 from skycounts.workflows.config.template_fit import TemplateFitConfig
-from skycounts.workflows.simulate_photons import SimulatePhotonsConfig, run_simulate_photons
+from skycounts.workflows.simulate_photons import SimulatePhotonsConfig
 
 CENTER = {"ra": 266.4, "dec": -28.9}  # across l = 0
 TYPES = ["PSF0", "PSF1", "PSF2", "PSF3"]
@@ -63,7 +65,12 @@ def model(sky_folder):
 
 
 def simulate(content, out):
-    run_simulate_photons(SimulatePhotonsConfig.parse(content), out)
+    config = out.with_suffix(".yaml")
+    config.write_text(json.dumps(content))
+    run = CliRunner().invoke(
+        app, ["simulate", str(config), "--out", str(out)], catch_exceptions=False
+    )
+    assert run.exit_code == 0, run.output
     return json.loads((out / "result.json").read_text())
 
 
@@ -157,8 +164,6 @@ def test_models_that_do_not_suit_the_photons_are_refused(cli, config, sky_folder
 
 
 def counts_cube(folder):
-    from toy_lat import BINS, TIMES, grid_at
-
     cube = sky.Cube(grid_at(), np.ones((16, 60, 60)), BINS.edges, times=TIMES)
     sky.write_cube(folder / "counts.fits", cube)
     return folder / "counts.fits"

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, about
 from skycounts.core.kernels import kernel
+from skycounts.core.text_tables import read_numbers
 from skycounts.core.threads import pieces, single_threaded_blas, thread_map
 from skycounts.sky.cubes import read_cube
 from skycounts.sky.cuts import Range
@@ -24,7 +25,6 @@ _EXTRAPOLATION = 1.3
 _FAINTEST = 1e-37  # stands for zero under a logarithm
 _COARSE = 0.3  # deg; the official models have 0.125
 _PIECE = 2**12
-_MAX_TABLE_BYTES = 10_000_000
 
 
 def _segments(nodes: Floats, energies: Floats) -> tuple[Ints, Floats]:
@@ -202,21 +202,7 @@ class SpectrumTable:
 def read_spectrum_table(path: str | Path) -> SpectrumTable:
     """Read lines of energy in MeV and value, such as iso_P8R3_SOURCE_V3_v1.txt."""
     with about(path):
-        try:
-            if Path(path).stat().st_size > _MAX_TABLE_BYTES:
-                raise InputError(f"a spectrum table is limited to {_MAX_TABLE_BYTES:,} bytes.")
-            lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
-            rows = [row[:2] for line in lines if (row := line.partition("#")[0].split())]
-            energies, values = np.array(rows, dtype=float).T
-        except OSError as error:
-            raise InputError(f"{error.strerror}. Check the path.") from error
-        except InputError:
-            raise
-        except ValueError as error:
-            raise InputError(
-                "expected UTF-8 lines of energy in MeV and value, separated by spaces, with "
-                f"# before any other text ({error})."
-            ) from error
-        if not (np.isfinite(values).all() and values.min() >= 0 < values.max()):
-            raise InputError("its values must be finite, at least 0, and not all 0.")
+        energies, values = read_numbers(path, columns=2).T[:2]
+        if not values.min() >= 0 < values.max():
+            raise InputError("its values must be at least 0, and not all 0.")
         return SpectrumTable(Path(path), _checked_nodes(energies), values)

@@ -157,8 +157,9 @@ def _convolved(
 ) -> Singles:
     """`sky[plane]` convolved with the radial `ring[plane]`, as (rows, columns, planes).
 
-    `sky` is used up. The transform of the PSF is exact, however narrow it is. `smoothing` is the variance, in
+    The transform of the PSF is exact, however narrow it is. `smoothing` is the variance, in
     square steps, that interpolation adds: it is taken out. Rings beyond `reach` are moved to it.
+    `sky` is overwritten.
     """
     size = sky.shape[1]
     padded = fft.next_fast_len(size, real=True)

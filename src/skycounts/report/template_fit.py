@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from skycounts.core.arrays import Floats
-from skycounts.report.figures import GREY, color, literal, new_figure, show_sky
+from skycounts.report.figures import GREY, color, literal, log_axis, new_figure, show_sky
 from skycounts.report.page import Plot, Section, TextTable, number
 from skycounts.templatefit.residuals import FieldMaps, deviation
 from skycounts.templatefit.result import SourceFit, TemplateFit
@@ -85,7 +85,9 @@ def _spectrum(fit: TemplateFit) -> Plot:
     top.stairs(total, edges, baseline=None, color=color(0), lw=2, label="model")
     top.errorbar(centers, observed, np.sqrt(observed), fmt="k.", label="photons")
     limits = max(min(total.min(), observed.min() + 1) / 30, 1e-3), 2 * max(*total, *observed, 1)
-    top.set(xscale="log", ylim=limits, yscale="log", ylabel="photons in a bin")
+    top.set(xlim=(edges[0] / 1.1, edges[-1] * 1.1), ylim=limits, ylabel="photons in a bin")
+    log_axis(top.xaxis)
+    log_axis(top.yaxis)
     top.legend()
     bottom.axhspan(-2, 2, color=GREY, alpha=0.4, lw=0)
     bottom.plot(centers, deviation(observed, total), "k.")

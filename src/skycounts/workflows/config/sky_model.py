@@ -1,30 +1,23 @@
 """The keys that describe a sky model: diffuse files, a catalogue, model XML and added sources."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, ValidationInfo, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.emission.sources import Source
 from skycounts.emission.spatial_forms import Disk, Gaussian, Point, Spatial, read_template
 from skycounts.emission.spectral_forms import Parameter, Spectrum, parameter_names
-from skycounts.sky.filelists import resolve_path
 from skycounts.sky.sphere import Cone
-from skycounts.workflows.config.base import Config, Degrees, InputFile, Section, folder_of
+from skycounts.workflows.config.base import (
+    Config,
+    Degrees,
+    InputFile,
+    InputFolder,
+    Section,
+)
 from skycounts.workflows.config.position import Position
 
-
-def _existing_folder(path: Path, info: ValidationInfo) -> Path:
-    resolved = resolve_path(path, folder_of(info)).resolve()
-    if not resolved.is_dir():
-        raise InputError(
-            f"no such folder: {resolved}. Paths start from the configuration's folder."
-        )
-    return resolved
-
-
-InputFolder = Annotated[Path, AfterValidator(_existing_folder)]
 CatalogChoice = Annotated[
     Annotated[Literal["none"], Tag("<none>")] | Annotated[InputFile, Tag("<file>")],
     Discriminator(lambda value: "<none>" if value == "none" else "<file>"),
