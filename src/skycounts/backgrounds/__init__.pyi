@@ -18,4 +18,5 @@ from .recommended import Recommended as Recommended
 from .sampling import FieldSamples as FieldSamples
 from .sampling import Sampling as Sampling
 from .sampling import sample_field as sample_field
+from .survey import Survey as Survey
 from .template import FT as FT

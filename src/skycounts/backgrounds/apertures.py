@@ -27,7 +27,7 @@ def count_in_apertures(
 
     `directions` and `centers` are unit vectors of shape (3, n); `bins` lie in [0, n_bins).
     """
-    order = np.argsort(bins, kind="stable")
+    order = np.argsort(bins.astype(np.min_scalar_type(n_bins)), kind="stable")  # a radix sort
     photons = np.ascontiguousarray(directions[:, order].T)
     labels = bins[order].astype(np.int32)
     chord = 2 * np.sin(np.radians(radius) / 2)

@@ -14,8 +14,9 @@ from skycounts.sky.frames import rotate
 from skycounts.sky.sphere import Cone, local_axes
 
 _BATCH = 2**14
-_MAX_BATCHES = 32
-_MAX_REFUSALS = 2000
+# Drawing is given up after this many tries, and so many more for each centre that was found.
+_TRIES, _TRIES_EACH = 500_000, 5000
+_REFUSALS, _REFUSALS_EACH = 1000, 200
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,13 @@ class BlankSky:
         tree = KDTree(catalog.directions.T) if catalog else None
         chord = 2 * np.sin(np.radians(min(self.min_source_distance, 180)) / 2)
         found: list[Floats] = []
-        passed, refused = np.zeros(3, int), 0
-        for batch in range(1, _MAX_BATCHES + 1):
-            points = _uniform(within, rng)
+        passed, tried, refused = np.zeros(3, int), 0, 0
+
+        def refused_often() -> bool:
+            return refused > _REFUSALS + _REFUSALS_EACH * len(found)
+
+        while tried < _TRIES + _TRIES_EACH * len(found) and not refused_often():
+            points, tried = _uniform(within, rng), tried + _BATCH
             height = np.abs(rotate(points, "icrs", "galactic")[2])
             points = points[:, height >= np.sin(np.radians(self.min_latitude))]
             passed[0] += points.shape[1]
@@ -57,14 +62,14 @@ class BlankSky:
             for point in points.T:
                 if usable is None or usable(point):
                     found.append(point)
-                elif (refused := refused + 1) > _MAX_REFUSALS + 100 * len(found):
-                    break
+                else:
+                    refused += 1
                 if len(found) == count:
                     return np.transpose(found)
-            if refused > _MAX_REFUSALS + 100 * len(found):
-                break
+                if refused_often():
+                    break
         raise InputError(
-            f"the cuts leave too little sky for {count} targets. Of {batch * _BATCH:,} random "
+            f"the cuts leave too little sky for {count} targets. Of {tried:,} random "
             f"places, {passed[0]:,} have |b| >= {self.min_latitude:g} deg, {passed[1]:,} of those "
             f"are {self.min_source_distance:g} deg from all sources, and {passed[2]:,} of those "
             f"{self.min_extended_distance:g} deg from extended ones. "

@@ -1,15 +1,19 @@
 """Compare background models on one target."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass, fields
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from astropy import units as u
 
 from skycounts.backgrounds.models import E1, E2, BackgroundModel, Score
+from skycounts.backgrounds.recommended import Recommended
 from skycounts.backgrounds.sampling import FieldSamples
 from skycounts.core.arrays import Floats, Ints
+from skycounts.core.replay import Arrays
 from skycounts.inference import criteria
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.sphere import Cone
@@ -37,11 +41,13 @@ class BackgroundComparison:
     """The scores of several models for one target, with a summary of its samples."""
 
     field: Cone
+    aperture_radius: float
     bins: EnergyBins
     observed: Ints
     mean: Floats
     covariance: Floats
     histograms: Ints
+    total_histogram: Ints
     n_samples: int
     kept_fraction: float
     independent_apertures: float
@@ -75,6 +81,22 @@ class BackgroundComparison:
     @property
     def pairs(self) -> list[PairComparison]:
         return [self.pair(*names) for names in combinations(self.scores, 2)]
+
+    @property
+    def winner(self) -> str | None:
+        """The model with the lowest BIC, unless all rule the counts out."""
+        best = min(self.scores, key=self.bic)
+        return best if np.isfinite(self.bic(best)) else None
+
+    @property
+    def largest_delta_bic(self) -> float:
+        """Between any two models; infinite if one rules the counts out."""
+        values = [self.bic(model) for model in self.scores]
+        return max(values) - min(values) if self.winner else np.inf
+
+    @property
+    def converged(self) -> bool:
+        return all(score.details.get("converged", True) for score in self.scores.values())
 
     @property
     def notes(self) -> list[str]:
@@ -132,19 +154,44 @@ class BackgroundComparison:
             "pairs": [asdict(pair) for pair in self.pairs],
         }
 
+    def to_arrays(self) -> Arrays:
+        """All but the scores' marginals and predictions, for `from_arrays`."""
+        scores = {
+            name: (score.log_likelihood, score.n_free, score.notes, score.details)
+            for name, score in self.scores.items()
+        }
+        text = json.dumps(scores, default=lambda value: value.tolist())
+        own = {"field": astuple(self.field), "bins": self.bins.edges, "scores": text.encode()}
+        return {key: np.asarray(value) for key, value in (vars(self) | own).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        values: dict[str, Any] = {each.name: arrays[each.name][()] for each in fields(cls)}
+        scores = {
+            name: Score(log_likelihood, n_free, tuple(notes), details)
+            for name, (log_likelihood, n_free, notes, details) in json.loads(
+                values["scores"]
+            ).items()
+        }
+        field, bins = Cone(*values["field"].tolist()), EnergyBins(values["bins"] * u.MeV)
+        values.update(field=field, bins=bins, scores=scores)
+        return cls(**values)
+
 
 def compare_backgrounds(
     samples: FieldSamples, models: Mapping[str, BackgroundModel] | None = None
 ) -> BackgroundComparison:
-    """Score the target's counts with each model (default: E1 and E2), all on the same photons."""
-    chosen = models or {"E1": E1(), "E2": E2()}
+    """Score the target's counts with each model (default: E1, E2 and recommended)."""
+    chosen = models or {"E1": E1(), "E2": E2(), "recommended": Recommended()}
     return BackgroundComparison(
         samples.field,
+        samples.sampling.aperture_radius,
         samples.bins,
         samples.observed,
         samples.mean,
         samples.covariance,
         samples.histograms,
+        samples.total_histogram,
         len(samples.counts),
         samples.kept_fraction,
         samples.independent_apertures,

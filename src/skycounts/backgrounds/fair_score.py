@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +14,10 @@ from skycounts.backgrounds.source_light import angles_between, bin_centers
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.core.progress import progress
+from skycounts.core.threads import single_threaded_blas
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.sphere import Cone, local_axes
+from skycounts.sky.healpix import MAX_NSIDE, HealpixGrid
+from skycounts.sky.sphere import Cone
 
 # Calibration is tested on sums of the counts, with these powers of energy as weights.
 SUMS = {"total": 0.0, "hard": 0.5, "very hard": 1.0}
@@ -22,8 +25,8 @@ QUANTILES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
 MAX_APERTURES = 5000
 
 _DRAWS = 1000
-_RESAMPLINGS = 2000
-_BLOCK = 6.0  # the side of a block of the bootstrap, in aperture radii
+_RESAMPLINGS = 1000
+_BLOCK = 7.0  # about the side of a block of the bootstrap, in aperture radii
 
 
 def stream(seed: int, field: Cone, part: int = 0) -> np.random.Generator:
@@ -31,6 +34,12 @@ def stream(seed: int, field: Cone, part: int = 0) -> np.random.Generator:
     return np.random.default_rng(
         [seed, round(field.ra % 360 * 1e4), round((field.dec + 90) * 1e4), part]
     )
+
+
+def blocks_of(centers: Floats, radius: float) -> Ints:
+    """The block of each aperture: a HEALPix pixel, of 3.7 deg for a `radius` of 0.5 deg."""
+    order = round(np.log2(HealpixGrid(1).pixel_size / (_BLOCK * radius)))
+    return HealpixGrid(min(2 ** max(order, 0), MAX_NSIDE)).pixels_at(centers)
 
 
 def assess(
@@ -56,16 +65,22 @@ class FairScores:
     """
 
     values: Mapping[str, Floats]
-    blocks: Ints  # of each aperture
+    blocks: Ints  # of each aperture: see `blocks_of`
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Of several fields that do not overlap."""
-        starts = np.cumsum([0, *(part.blocks.max() + 1 for part in parts)])
+        """Of several fields, which may overlap."""
         return cls(
             {name: np.vstack([part.values[name] for part in parts]) for name in parts[0].values},
-            np.concatenate([part.blocks + at for part, at in zip(parts, starts, strict=False)]),
+            np.concatenate([part.blocks for part in parts]),
         )
+
+    @cached_property
+    def _resamplings(self) -> Floats:
+        """How often each block is taken, shape (resamplings, blocks)."""
+        count = len(np.unique(self.blocks))
+        even = np.full(count, 1 / count)
+        return np.random.default_rng(0).multinomial(count, even, _RESAMPLINGS).astype(float)
 
     def _mean(self, values: Floats) -> tuple[Floats, Floats]:
         """The mean of each column of `values`, (apertures, columns), and its error."""
@@ -74,10 +89,9 @@ class FairScores:
             with np.errstate(invalid="ignore"):
                 return values.mean(axis=0), np.full(values.shape[1], np.nan)
         sums = np.array([np.bincount(block, column) for column in values.T]).T
-        even = np.full(len(sizes), 1 / len(sizes))
-        repeats = np.random.default_rng(0).multinomial(len(sizes), even, _RESAMPLINGS)
-        spread = (repeats @ sums / (repeats @ sizes)[:, None]).std(axis=0)
-        return values.mean(axis=0), spread * np.sqrt(len(sizes) / (len(sizes) - 1))
+        with single_threaded_blas():
+            means = self._resamplings @ sums / (self._resamplings @ sizes)[:, None]
+        return values.mean(axis=0), means.std(axis=0) * np.sqrt(len(sizes) / (len(sizes) - 1))
 
     def log_score(self, model: str, less: str | None = None) -> tuple[float, float]:
         """The mean ln P and its error; with `less`, of the difference from that model's."""
@@ -157,7 +171,7 @@ def fair_scores(
     centers, samples = samples.centers[:, rows], samples.without(samples.field.center[:, None])
     fold_of = _folds(centers, min(folds, len(rows)))
     values = {name: np.empty((len(rows), 1 + len(SUMS))) for name in models}
-    with progress("Scoring left-out apertures", len(rows)) as advance:
+    with single_threaded_blas(), progress("Scoring left-out apertures", len(rows)) as advance:
         for fold in np.unique(fold_of):
             members = np.flatnonzero(fold_of == fold)
             rest = samples.without(centers[:, members])
@@ -169,6 +183,16 @@ def fair_scores(
                         each, samples.counts[rows[member]], rest.bins, own
                     )
             advance(len(members))
-    offsets = np.degrees(local_axes(samples.field.center)[:2] @ centers)
-    squares = np.floor(offsets / (_BLOCK * samples.sampling.aperture_radius))
-    return FairScores(values, np.unique(squares, axis=1, return_inverse=True)[1].ravel())
+    return FairScores(values, blocks_of(centers, samples.sampling.aperture_radius))
+
+
+def fair_score_at_target(
+    samples: FieldSamples, predictions: Mapping[str, CountDistribution], seed: int = 0
+) -> FairScores:
+    """Of the target alone, from each model's `at_target`. Join those of many targets."""
+    values = {
+        name: assess(each, samples.observed, samples.bins, stream(seed, samples.field, 2**30))[None]
+        for name, each in predictions.items()
+    }
+    center = samples.field.center[:, None]
+    return FairScores(values, blocks_of(center, samples.sampling.aperture_radius))

@@ -101,7 +101,7 @@ class DiffuseMap:
             np.cos(np.radians(np.minimum(self.edges, 180))),
         )
         found, expected = np.moveaxis(sums[:, 1:] - sums[:, :1], 2, 0) + _STEADYING
-        return np.c_[np.maximum(found / expected, 0.05), np.ones(len(sums))]
+        return np.column_stack([np.maximum(found / expected, 0.05), np.ones(len(sums))])
 
 
 @kernel

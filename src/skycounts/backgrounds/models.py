@@ -17,6 +17,7 @@ from skycounts.backgrounds.distributions import (
 from skycounts.backgrounds.sampling import FieldSamples
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
+from skycounts.core.threads import single_threaded_blas
 
 _KERNELS = 1024
 _DRAWS_FOR_PLOTS = 4000
@@ -31,6 +32,7 @@ class Score:
     notes: tuple[str, ...] = ()  # what a reader must know about this number
     details: Mapping[str, Any] = field(default_factory=dict)  # stored in result.json
     marginals: Floats | None = None  # for plots: the chance of 0, 1, ... counts in each bin
+    prediction: CountDistribution | None = None  # `at_target`, if scoring has built it
 
 
 class BackgroundModel(ABC):
@@ -46,7 +48,8 @@ class BackgroundModel(ABC):
     def at_target(self, samples: FieldSamples) -> CountDistribution:
         """What the model expects in the target's aperture, without having seen its photons."""
         center = samples.field.center[:, None]
-        return self.predict(samples.without(center), center)[0]
+        with single_threaded_blas():
+            return self.predict(samples.without(center), center)[0]
 
     def score(self, samples: FieldSamples) -> Score:
         """Build the model from `samples`, and score `samples.observed` with it."""
@@ -66,7 +69,7 @@ def score_of(distribution: CountDistribution, samples: FieldSamples) -> Score:
             "expected": distribution.mean,
             "variance_of_total": distribution.covariance.sum(),
         }
-    return Score(log_likelihood, 0, (), details, marginals / len(draws))
+    return Score(log_likelihood, 0, (), details, marginals / len(draws), distribution)
 
 
 def count_axis(samples: FieldSamples) -> int:

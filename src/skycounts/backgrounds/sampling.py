@@ -140,6 +140,11 @@ class FieldSamples:
         """How many samples hold each count, shape (bins, highest count + 1)."""
         return _histograms(self.counts, int(self.counts.max()) + 1)
 
+    @property
+    def total_histogram(self) -> Ints:
+        """How many samples hold each count in all bins together."""
+        return np.bincount(np.einsum("sb->s", self.counts))
+
     @cached_property
     def mean(self) -> Floats:
         totals = self.histograms @ np.arange(self.histograms.shape[1])

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from skycounts import __version__
-from skycounts.cli import data, lat, lat_model, limits, paper
+from skycounts.cli import background, data, lat, lat_model, limits, paper
 from skycounts.cli.common import (
     ConfigFile,
     Out,
@@ -137,15 +137,4 @@ def calibrate(
     show(outcome)
 
 
-@app.command()
-def background(
-    config: ConfigFile, out: Out = None, seed: Seed = None, overwrite: Overwrite = False
-) -> None:
-    """Which background model describes this patch of sky?"""
-    with friendly():
-        from skycounts.workflows.background import run_background
-        from skycounts.workflows.config.background import BackgroundConfig
-
-        settings = BackgroundConfig.read(config, seed)
-        outcome = run_background(settings, run_folder(out, config.stem), overwrite)
-    show(outcome)
+app.command()(background.background)

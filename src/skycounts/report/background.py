@@ -1,8 +1,6 @@
 """The report of a comparison of background models."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.patches import Circle
@@ -11,45 +9,22 @@ from matplotlib.ticker import MaxNLocator
 from skycounts.backgrounds.comparison import BackgroundComparison
 from skycounts.backgrounds.sampling import FieldSamples
 from skycounts.report.figures import GREY, color, literal, new_figure, show_sky, sky_offsets
-from skycounts.report.page import Plot, Report, Section, TextTable, number
+from skycounts.report.page import Plot, Section, TextTable, number
 
 _MAX_PANELS = 32
-_READING = (
+READING = (
     "ln L is the log-likelihood of the target's counts in all energy bins; lower BIC and AIC are "
     "better. E2 is a probability density, while the other models are probabilities. In a bin "
     "that is nearly always empty its density exceeds 1, which favours E2."
 )
 
 
-def background_report(
-    comparisons: Mapping[str, BackgroundComparison],
-    details: Sequence[Section],
-    general_notes: Sequence[str] = (),
-    simulated: bool = False,
-) -> Report:
-    notes = list(dict.fromkeys(general_notes))
-    for name, result in comparisons.items():
-        notes += [f"{name}: {note}" for note in result.notes if note not in general_notes]
-    scores = [score for result in comparisons.values() for score in result.scores.values()]
-    failed = any(not score.details.get("converged", True) for score in scores)
-    warning = " A fit DID NOT CONVERGE: see the notes." if failed else ""
-    title = "Which background model describes this patch of sky?"
-    if len(comparisons) == 1:
-        [(name, result)] = comparisons.items()
-        return Report(title, f"At {name}: {result.verdict}{warning}", details, notes, simulated)
-    winners = Counter(
-        min(result.scores, key=result.bic)
-        for result in comparisons.values()
-        if math.isfinite(min(map(result.bic, result.scores)))
-    )
-    wins = ", ".join(f"{model} at {count}" for model, count in winners.most_common())
-    rows = [(name, result.verdict) for name, result in comparisons.items()]
-    overview = Section("All targets", [TextTable(("Target", "Verdict"), rows)])
-    answer = f"Of {len(comparisons)} targets, the lowest BIC is that of {wins or 'no model'}."
-    return Report(title, answer + warning, [overview, *details], notes, simulated)
-
-
 def target_section(name: str, result: BackgroundComparison, samples: FieldSamples) -> Section:
+    blocks = [*score_blocks(result), _field_maps(samples), _distributions(result)]
+    return Section(f"Background at {name}", blocks)
+
+
+def score_blocks(result: BackgroundComparison) -> list[str | TextTable | Plot]:
     scores = [
         (
             model,
@@ -74,18 +49,13 @@ def target_section(name: str, result: BackgroundComparison, samples: FieldSample
         f"sample {result.mean.sum():.1f} on average. The {result.n_samples:,} samples cover about "
         f"{result.independent_apertures:.0f} independent apertures within {result.field}."
     )
-    return Section(
-        f"Background at {name}",
-        [
-            summary,
-            TextTable(("Model", "ln L", "Free parameters", "BIC", "AIC"), scores),
-            *([TextTable(pair_header, pairs)] if pairs else []),
-            _READING,
-            *_diffuse_parameters(result),
-            _field_maps(samples),
-            _distributions(result),
-        ],
-    )
+    return [
+        summary,
+        TextTable(("Model", "ln L", "Free parameters", "BIC", "AIC"), scores),
+        *([TextTable(pair_header, pairs)] if pairs else []),
+        READING,
+        *_diffuse_parameters(result),
+    ]
 
 
 def _diffuse_parameters(result: BackgroundComparison) -> list[str]:
@@ -153,7 +123,7 @@ def _distributions(result: BackgroundComparison) -> Plot:
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         axes.yaxis.set_major_locator(MaxNLocator(2))
         axes.tick_params(labelsize=8)
-    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="upper center", ncols=6)
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="upper center", ncols=8)
     figure.supxlabel("photons in the aperture", fontsize=10)
     figure.supylabel("probability", fontsize=10)
     caption = "The counts of the samples in each energy bin, each model, and the target's count."

@@ -67,7 +67,7 @@ class CubePhotons:
             directions = rotate(grid.vectors(pixels, dx, dy), grid.frame, "icrs")
             beyond = rotate(grid.vectors(np.flatnonzero(blank)), grid.frame, "icrs")
         self.pixel_size, self._beyond = grid.pixel_size, beyond[:, np.isfinite(beyond[0])]
-        self._grid = grid
+        self.grid = grid
         energy = np.sqrt(cube.energy[1:] * cube.energy[:-1])[first + planes]
         cuts = replace(cube.cuts, energy=bins.range)
         self.held = Coverage("the cube", cuts, cube.times or Intervals.merged([0], [1]), simulated)
@@ -76,7 +76,7 @@ class CubePhotons:
     def require_coverage(self, field: Cone) -> None:
         """Raise unless the cube's pixels cover `field`."""
         room = separation(self._beyond, field.center).min(initial=360) - self.pixel_size / 2
-        if isinstance(self._grid, WcsGrid) and not self._grid.contains(field.center[:, None])[0]:
+        if isinstance(self.grid, WcsGrid) and not self.grid.contains(field.center[:, None])[0]:
             room = 0
         # A tenth of a pixel lets a field be as wide as a cube that a projection has squeezed.
         if room < field.radius - self.pixel_size / 10:

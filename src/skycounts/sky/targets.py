@@ -35,8 +35,9 @@ _UNITS = {"deg": 1.0, "degree": 1.0, "degrees": 1.0, "d": 1.0, "dms": 1.0, "rad"
 _UNITS |= dict.fromkeys(("h", "hms", "hr", "hour", "hours", "hourangle"), 15.0)
 _TITLE = "(?:{})(?:j?2000|icrs)?(" + "|".join(_UNITS) + ")?(?:j?2000|icrs)?"
 _NUMBER = r"(\d+(?:\.\d*)?)"
+_MINUTES, _SECONDS = "m:' \u2032\u2019", "s\"'\u2033\u201d"  # typed, typeset or autocorrected
 _SEXAGESIMAL = re.compile(
-    rf"([+-]?)\s*(\d+)\s*([hd°: ])\s*{_NUMBER}\s*(?:[m:'\N{{PRIME}}\u2019 ]\s*(?:{_NUMBER}\s*[s\"'\N{{DOUBLE PRIME}}\u201d]*)?)?"
+    rf"([+-]?) ?(\d+) ?([hd°: ]) ?{_NUMBER} ?(?:[{_MINUTES}] ?(?:{_NUMBER} ?[{_SECONDS}]*)?)?"
 )
 
 
@@ -255,6 +256,7 @@ def _angle(cell: str, axis: str, unit: str) -> float:
             value = _number(bare) * (_UNITS.get(unit, 1.0) if bare == text else 1.0)
         if abs(value) > (limit := 90 if axis in ("dec", "glat") else 360):
             raise InputError(
-                f"'{cell}' is {value:g} deg, beyond {limit}. Are two columns swapped, or the unit wrong?"
+                f"'{cell}' is {value:g} deg, beyond {limit}. "
+                "Are two columns swapped, or is the unit wrong?"
             )
     return value

@@ -1,127 +1,195 @@
 """`skycounts background`: which background model describes the sky around each target?"""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy.table import Table
 
-from skycounts.backgrounds.comparison import BackgroundComparison, compare_backgrounds
-from skycounts.backgrounds.sampling import FieldSamples, sample_field
-from skycounts.backgrounds.template import FT
-from skycounts.core.errors import about
+from skycounts import __version__
+from skycounts.backgrounds.comparison import BackgroundComparison
+from skycounts.backgrounds.fair_score import FairScores
+from skycounts.backgrounds.survey import ALL, Survey
+from skycounts.core.errors import InputError, about
+from skycounts.core.jobs import Workers, workers
 from skycounts.core.progress import progress
+from skycounts.core.replay import Arrays
 from skycounts.emission.model_xml import write_model_xml
-from skycounts.lat.instrument import Instrument
-from skycounts.report.background import background_report, target_section
-from skycounts.report.template_fit import template_sections
-from skycounts.sky.catalog import read_catalog
-from skycounts.sky.sphere import Cone
-from skycounts.templatefit.residuals import FieldMaps
-from skycounts.templatefit.result import TemplateFit
+from skycounts.report import survey as pages
+from skycounts.report.fair_score import fair_score_section
+from skycounts.report.outliers import MAP_RADII, outlier_section
+from skycounts.report.page import Report, Section
+from skycounts.sky.coverage import ALL_SKY
+from skycounts.sky.sphere import Cone, lon_lat
+from skycounts.sky.targets import Target
 from skycounts.workflows.config.background import BackgroundConfig
-from skycounts.workflows.lat_data import open_observation
+from skycounts.workflows.config.fields import load_targets
+from skycounts.workflows.fields import Fields
 from skycounts.workflows.run import Outcome, Run, start_run
-from skycounts.workflows.template_inputs import SkyModel, TemplateFitter, selection_for
+from skycounts.workflows.survey_job import TargetJob
+from skycounts.workflows.survey_tables import store_backgrounds, store_survey
+from skycounts.workflows.template_inputs import selection_for
 
-_TARGETS_WITH_FIGURES = 8
+__all__ = ["run_background", "store_backgrounds"]
 
-
-def run_background(config: BackgroundConfig, out: Path, overwrite: bool = False) -> Outcome:
-    with start_run("background", config, out, overwrite) as run:
-        catalog = None if config.catalog == "none" else read_catalog(config.catalog)
-        settings, bins, sampling = config.models.FT, config.bins(), config.sampling.build()
-        selection = selection_for(config.selection, settings) if settings else config.selection
-        observation, fitter = open_observation(config.data, selection), None
-        if settings:
-            fitter = TemplateFitter(
-                observation, SkyModel(config, settings, catalog), settings, bins
-            )
-        centers = {target.name: target.coordinate() for target in config.targets}
-        cones = {
-            name: fitter.exposure_cone(center)
-            if fitter
-            else Cone.around(center, sampling.aperture_radius)
-            for name, center in centers.items()
-        }
-        observation.prepare(list(cones.values()))
-        comparisons, sections = {}, []
-        extras: dict[str, dict[str, Any]] = {}
-        notes: list[str] = []
-        simulated = False
-        with progress("Comparing the models", len(centers)) as advance:
-            for number, (name, center) in enumerate(centers.items()):
-                with about(f"target '{name}'"):
-                    photons = observation.photons(Cone.around(center, sampling.field_radius))
-                    simulated |= photons.simulated
-                    samples = sample_field(
-                        photons, center, bins, catalog, sampling, seed=config.seed
-                    )
-                    extras[name] = {}
-                    if config.data.has_exposure:
-                        instrument, remarks = observation.checked_instrument(cones[name])
-                        extras[name] = exposure_at(instrument, samples)
-                        notes += remarks
-                    models = {
-                        key: each.build() for key, each in config.models if each and key != "FT"
-                    }
-                    fit = None
-                    if fitter:
-                        field = fitter.field(center)
-                        procedure = fitter.settings.fit.build()
-                        models["FT"] = ft = FT(field, fitter.sources(field.grid), procedure)
-                        fit = ft.fit
-                        _store_fit(run, number, fit)
-                    comparisons[name] = comparison = compare_backgrounds(samples, models)
-                if number < _TARGETS_WITH_FIGURES:
-                    sections.append(target_section(name, comparison, samples))
-                    if fit:
-                        title, radius = f"The template model at {name}", sampling.aperture_radius
-                        sections += template_sections(fit, FieldMaps.of(fit), title, radius)
-                advance(1)
-        result = store_backgrounds(run, comparisons)
-        for target in result["targets"]:
-            target |= extras[target["name"]]
-        return run.finish(result, background_report(comparisons, sections, notes, simulated))
+_MOST_DETAILED = 8  # a run of more targets is a survey
 
 
-def exposure_at(instrument: Instrument, samples: FieldSamples) -> dict[str, Any]:
-    """The exposure at the target, at the geometric centre of each bin."""
-    edges = samples.bins.edges
-    exposure = instrument.exposure(samples.field.center[:, None], np.sqrt(edges[1:] * edges[:-1]))
-    return {"exposure_cm2_s": exposure[:, 0], "exposure_is_approximate": instrument.approximate}
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """A finished comparison, whose tables are stored. `result` is the body of `result.json`."""
+
+    survey: Survey
+    result: dict[str, Any]
+    report: Report
 
 
-def _store_fit(run: Run, number: int, fit: TemplateFit) -> None:
-    run.write_table(f"target-{number + 1}-sources.ecsv", fit.table())
-    remark = "" if fit.converged else "THE FIT DID NOT CONVERGE."
-    write_model_xml(fit.sources, run.folder.file(f"target-{number + 1}-model.xml"), remark)
+def run_background(
+    config: BackgroundConfig, out: Path, overwrite: bool = False, scheduler: str | None = None
+) -> Outcome:
+    with (
+        start_run("background", config, out, overwrite) as run,
+        workers(scheduler, run.checkpoints()) as pool,
+    ):
+        fields = open_fields(config)
+        findings = compare_at(run, config, fields, chosen_targets(config, fields), pool)
+        return run.finish(findings.result, findings.report)
 
 
-def store_backgrounds(run: Run, comparisons: Mapping[str, BackgroundComparison]) -> dict[str, Any]:
-    """Write the tables of `comparisons`, and return their part of `result.json`."""
-    scores = [
-        (target, model, score.log_likelihood, score.n_free, result.bic(model), result.aic(model))
-        for target, result in comparisons.items()
-        for model, score in result.scores.items()
+def open_fields(config: BackgroundConfig) -> Fields:
+    settings = config.models.FT
+    return Fields(config, selection_for(config.selection, settings) if settings else None)
+
+
+def chosen_targets(config: BackgroundConfig, fields: Fields) -> list[Target]:
+    """Those that are given, and those that are drawn. A target's set is its column `set`."""
+    targets = [*(load_targets(config.targets) if config.targets else ()), *_drawn(config, fields)]
+    if len({target.name for target in targets}) < len(targets):
+        raise InputError("a target has the name of one that blank_sky draws. Rename it.")
+    return targets
+
+
+def _drawn(config: BackgroundConfig, fields: Fields) -> Iterator[Target]:
+    radius, data = fields.sampling.field_radius, fields.cone
+    within = (
+        ALL_SKY if data.radius >= 180 else replace(data, radius=max(data.radius - radius, 1e-6))
+    )
+
+    def usable(center: np.ndarray) -> bool:
+        ra, dec = map(float, lon_lat(center))
+        return fields.covers(Cone(ra, dec, radius))
+
+    for name, settings in config.blank_sky.items():
+        with about(f"blank_sky.{name}"):
+            if len({file.cuts.cone for file in fields.coverage}) == 1:
+                fields.require_coverage(replace(data, radius=radius))  # names what all would lack
+            if within.radius < fields.sampling.aperture_radius:
+                raise InputError(
+                    f"the data ({data}) leave no sky for whole fields of {radius:g} deg. "
+                    "Narrow sampling.field_radius."
+                )
+            rng = np.random.default_rng([config.seed, *name.encode()])
+            cuts = settings.build(name, radius)
+            centers = cuts.draw(settings.count, fields.catalog, rng, within, usable)
+        for number, (ra, dec) in enumerate(np.transpose(lon_lat(centers)).tolist(), 1):
+            yield Target(f"{name}-{number}", ra, dec, {"set": name})
+
+
+def compare_at(
+    run: Run,
+    config: BackgroundConfig,
+    fields: Fields,
+    targets: Sequence[Target],
+    pool: Workers,
+    shown: Collection[str] = (),
+    uncounted: Collection[str] = (),
+) -> Findings:
+    """Compare the models at each target, and write the tables and the outliers' pages.
+
+    The targets `shown` appear in the report as outliers do; those `uncounted` are in no set.
+    """
+    detailed = len(targets) <= _MOST_DETAILED and not shown
+    job = TargetJob(config, fields, detailed)
+    by_name = {target.name: target for target in targets}
+    if not any(fields.covers(target.cone(fields.sampling.field_radius)) for target in targets):
+        with about(f"target '{targets[0].name}'"):
+            fields.require_coverage(targets[0].cone(fields.sampling.field_radius))
+
+    job.prepare(targets, run.checkpoints())
+    done = pool.map("target", lambda: job, targets, "Comparing the models")
+    records = dict(zip(by_name, done, strict=True))
+    failures = {name: str(each["failure"]) for name, each in records.items() if "failure" in each}
+    records = {name: each for name, each in records.items() if name not in failures}
+    if not records:
+        raise InputError(f"target '{targets[0].name}': {failures[targets[0].name]}")
+    sets = {t.name: t.columns.get("set", ALL) for t in targets if t.name not in uncounted}
+    comparisons = {name: BackgroundComparison.from_arrays(each) for name, each in records.items()}
+    survey = Survey(comparisons, sets, failures)
+    fair = _fair_scores(survey, [each for name, each in records.items() if name in sets])
+    result = store_backgrounds(run, comparisons)
+    store_survey(run, survey, targets, records, fair, result)
+    notes = _general_notes(records)
+    sections = [fair_score_section(fair)] if fair else []
+    if detailed:
+        sections += _details(run, job, [by_name[name] for name in comparisons])
+        report = pages.targets_report(survey, fair, sections, notes, fields.simulated)
+    else:
+        outliers = survey.outliers(config.outlier_delta_bic)
+        files = _outlier_pages(run, fields, survey, outliers)
+        result["outliers"] = [{"name": name, "page": file} for name, file in files.items()]
+        sections.append(pages.outliers_section(survey, files, config.outlier_delta_bic))
+        named = [name for name in shown or outliers[:2] if name in comparisons]
+        sections += [_close_up(fields, name, comparisons[name]) for name in named]
+        report = pages.survey_report(survey, fair, sections, notes, fields.simulated)
+    return Findings(survey, result, report)
+
+
+def _fair_scores(survey: Survey, records: Sequence[Arrays]) -> FairScores | None:
+    parts = [
+        FairScores(dict(zip(survey.models, each["fair"], strict=True)), each["blocks"])
+        for each in records
+        if "fair" in each
     ]
-    columns = "target", "model", "log_likelihood", "n_free", "bic", "aic"
-    table = Table(rows=scores, names=columns)
-    table["converged"] = [
-        score.details.get("converged", True)
-        for result in comparisons.values()
-        for score in result.scores.values()
-    ]
-    run.write_table("scores.ecsv", table)
-    distributions = [
-        (target, index + 1, count, result.histograms[index, count] / result.n_samples)
-        for target, result in comparisons.items()
-        for index, count in zip(*np.nonzero(result.histograms), strict=True)
-    ]
-    columns_of_counts = "target", "bin", "count", "probability"
-    run.write_table("distributions.ecsv", Table(rows=distributions, names=columns_of_counts))
-    return {
-        "energy_edges_gev": next(iter(comparisons.values())).bins.edges / 1e3,
-        "targets": [{"name": name, **result.to_dict()} for name, result in comparisons.items()],
-    }
+    return FairScores.joined(parts) if parts else None
+
+
+def _general_notes(records: Mapping[str, Arrays]) -> list[str]:
+    notes = [note for each in records.values() for note in each["notes"].tolist()]
+    if count := sum(int(each.get("unconverged", 0)) for each in records.values()):
+        notes.append(f"{count} of the template fits for the fair score DID NOT CONVERGE.")
+    return list(dict.fromkeys(notes))
+
+
+def _details(run: Run, job: TargetJob, targets: Sequence[Target]) -> list[Section]:
+    sections = []
+    for number, target in enumerate(targets, 1):
+        if target.name not in job.details:  # it ran on a cluster, or before an interruption
+            job(target)
+        detail = job.details[target.name]
+        sections += detail.sections
+        if detail.fitted:
+            table, sources = detail.fitted
+            run.write_table(f"target-{number}-sources.ecsv", table)
+            remark = "" if table.meta["converged"] else "THE FIT DID NOT CONVERGE."
+            write_model_xml(sources, run.folder.file(f"target-{number}-model.xml"), remark)
+    return sections
+
+
+def _close_up(fields: Fields, name: str, comparison: BackgroundComparison) -> Section:
+    radius = min(MAP_RADII * comparison.aperture_radius * np.sqrt(2), comparison.field.radius)
+    photons = fields.photons(replace(comparison.field, radius=radius))
+    return outlier_section(name, comparison, photons, fields.catalog)
+
+
+def _outlier_pages(run: Run, fields: Fields, survey: Survey, names: list[str]) -> dict[str, str]:
+    files = {name: f"outlier-{number}.html" for number, name in enumerate(names, 1)}
+    header = {"skycounts_version": __version__, "command": "background", "seed": fields.seed}
+    with progress("Drawing the outliers", len(files)) as advance:
+        for name, file in files.items():
+            comparison = survey.comparisons[name]
+            sections = [_close_up(fields, name, comparison)]
+            page = Report(name, comparison.verdict, sections, comparison.notes, fields.simulated)
+            run.folder.file(file).write_text(page.render(header)[0], encoding="utf-8")
+            advance(1)
+    return files

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from astropy import units as u
 
@@ -15,15 +17,17 @@ from skycounts.core.errors import InputError, about
 from skycounts.core.progress import progress
 from skycounts.lat.instrument import Instrument
 from skycounts.sky.catalog import read_catalog
-from skycounts.sky.coverage import Coverage, require_coverage
+from skycounts.sky.coverage import ALL_SKY, Coverage, require_coverage
 from skycounts.sky.cube_photons import CubePhotons, cube_bins
 from skycounts.sky.cubes import read_cube
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.fitsfile import open_fits
 from skycounts.sky.ft1 import PhotonFiles
 from skycounts.sky.ft1_writer import write_store
+from skycounts.sky.photons import Photons
 from skycounts.sky.sphere import Cone
 from skycounts.sky.targets import Target
+from skycounts.sky.wcs import WcsGrid
 from skycounts.workflows.config.fields import FieldConfig
 from skycounts.workflows.config.lat import Selection
 from skycounts.workflows.lat_data import open_observation
@@ -51,7 +55,7 @@ class Fields:
 
     def __init__(self, config: FieldConfig, selection: Selection | None = None) -> None:
         selection = selection or config.selection
-        self._data, self._seed, self.sampling = config.data, config.seed, config.sampling.build()
+        self._data, self.seed, self.sampling = config.data, config.seed, config.sampling.build()
         self.catalog = None if config.catalog == "none" else read_catalog(config.catalog)
         self.observation = open_observation(config.data, selection)
         self.cube: CubePhotons | None = None
@@ -96,6 +100,20 @@ class Fields:
     def simulated(self) -> bool:
         return any(file.simulated for file in self.coverage)
 
+    @property
+    def cone(self) -> Cone:
+        """A cone that holds all of the data."""
+        if self.cube and isinstance(self.cube.grid, WcsGrid):
+            return self.cube.grid.cone
+        cones = {file.cuts.cone for file in self.coverage}
+        return (cones.pop() if len(cones) == 1 else None) or ALL_SKY
+
+    def covers(self, field: Cone) -> bool:
+        with suppress(InputError):
+            self.require_coverage(field)
+            return True
+        return False
+
     def require_coverage(self, field: Cone) -> None:
         """Raise unless the data cover `field`, as far as their headers tell."""
         if self.cube:
@@ -111,12 +129,10 @@ class Fields:
         That is the livetime, out to `reach` deg if that is past the field; and, in the folder
         `scratch`, an index of photon files that would otherwise be read whole for each target.
         """
-        radius, usable = max(self.sampling.field_radius, reach), []
-        for target in targets if self._data.spacecraft else ():
-            with suppress(InputError):  # `around` will name the cause
-                self.require_coverage(target.cone(self.sampling.field_radius))
-                usable.append(target.cone(radius))
-        self.observation.prepare(usable)
+        if self._data.spacecraft:
+            radius = self.sampling.field_radius
+            usable = [target for target in targets if self.covers(target.cone(radius))]
+            self.observation.prepare([target.cone(max(radius, reach)) for target in usable])
         files = self.observation.events
         if scratch and files and not files.is_store and len(targets) >= _TARGETS_WORTH_A_STORE:
             self._use_store(files, scratch / "store.fits")
@@ -131,11 +147,22 @@ class Fields:
         vars(store).update(vars(self.observation) | {"events": store.events})  # keeps the livetime
         self.observation = store
 
+    def photons(self, field: Cone) -> Photons:
+        self.require_coverage(field)
+        return self.cube.photons(field) if self.cube else self.observation.photons(field)
+
+    def twin(self) -> Self:
+        """For another thread. It has its own projections and caches, and shares the rest."""
+        twin = copy(self)
+        twin.observation = deepcopy(self.observation)
+        if self.cube:
+            twin.cube = copy(self.cube)
+            twin.cube.grid = deepcopy(self.cube.grid)
+        return twin
+
     def around(self, target: Target) -> TargetField:
         field = target.cone(self.sampling.field_radius)
-        self.require_coverage(field)
-        photons = self.cube.photons(field) if self.cube else self.observation.photons(field)
-        instrument, notes = None, self._notes
+        photons, instrument, notes = self.photons(field), None, self._notes
         if self._data.has_exposure or self._data.psf:
             instrument, remarks = self.observation.checked_instrument(field)
             notes += remarks
@@ -145,7 +172,7 @@ class Fields:
             self.bins,
             self.catalog,
             self.sampling,
-            seed=self._seed,
+            seed=self.seed,
             instrument=instrument,
         )
         return TargetField(samples, instrument, notes)

@@ -1,37 +1,53 @@
 """The configuration of `skycounts background`."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from astropy import units as u
-from pydantic import Field, field_validator, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
-from skycounts.backgrounds import models, sampling
-from skycounts.core.errors import InputError
-from skycounts.sky.energy import EnergyBins
-from skycounts.workflows.config.base import Degrees, OneOrMore, Section, as_list
-from skycounts.workflows.config.lat import PhotonData, Selection
-from skycounts.workflows.config.position import Position
-from skycounts.workflows.config.sky_model import CatalogChoice, SkyModelConfig
+from skycounts.backgrounds import blank_sky, fair_score, models, recommended
+from skycounts.core.errors import InputError, about
+from skycounts.sky.targets import MAX_TARGETS
+from skycounts.workflows.config.base import Degrees, Section, as_list
+from skycounts.workflows.config.fields import FieldConfig, Targets
+from skycounts.workflows.config.sky_model import SkyModelConfig
 from skycounts.workflows.config.template_fit import TemplateSettings
 
-
-class Target(Position):
-    name: str
+Distance = Annotated[Degrees, Field(ge=0, le=180)]
 
 
-class SamplingSettings(Section):
-    aperture_radius: Degrees = 0.5
-    field_radius: Degrees = 10.0
-    source_mask_radius: Degrees = 0.8
-    draws: int = 1_000_000
+class BlankSkySettings(Section):
+    """One set of blank-sky targets. A number is short for `count`."""
 
-    @model_validator(mode="after")
-    def _usable(self) -> Self:
-        self.build()
-        return self
+    count: int = Field(100, ge=1, le=MAX_TARGETS)
+    min_source_distance: Distance | None = None
+    """Default: 1 deg for the set A, and 3 deg for B."""
+    min_latitude: Annotated[Degrees, Field(ge=0, le=90)] | None = None
+    """The least |b|. Default: 15 deg for the set A, and 30 deg for B."""
+    min_extended_distance: Distance | None = None
+    """From the edge of an extended source. Default: the field's radius."""
 
-    def build(self) -> sampling.Sampling:
-        return sampling.Sampling(**dict(self))
+    @classmethod
+    def _spelled_out(cls, content: Any) -> Any:
+        return {"count": content} if isinstance(content, int) else content
+
+    def build(self, name: str, field_radius: float) -> blank_sky.BlankSky:
+        cuts = vars(blank_sky.SETS[name]) if name in blank_sky.SETS else {}
+        cuts = cuts | {"min_extended_distance": field_radius}
+        cuts |= {key: value for key, value in self if value is not None and key != "count"}
+        if len(cuts) < 3:
+            raise InputError("give min_source_distance and min_latitude, or name the set A or B.")
+        return blank_sky.BlankSky(**cuts)
+
+
+class FairScoreSettings(Section):
+    apertures: int = Field(0, ge=0, le=fair_score.MAX_APERTURES)
+    """Left-out apertures in each field, besides the target."""
+    folds: int = Field(40, ge=1)
+    """They are left out in this many groups. Each model is built once for each."""
+
+    @classmethod
+    def _spelled_out(cls, content: Any) -> Any:
+        return {"apertures": 400} if content is True else content
 
 
 class E1Settings(Section):
@@ -47,12 +63,37 @@ class E2Settings(Section):
         return models.E2()
 
 
+class KDESettings(Section):
+    bandwidth: float | None = Field(None, gt=0, le=1)
+    """The kernel's width over E2's. Default: Scott's rule."""
+
+    def build(self) -> models.BackgroundModel:
+        return models.KDE(self.bandwidth)
+
+
+class GammaSettings(Section):
+    def build(self) -> models.BackgroundModel:
+        return models.SharedGamma()
+
+
+class RecommendedSettings(Section):
+    guard_radius: Annotated[Degrees, Field(ge=0, le=90)] = 1.0
+    """Photons this near the target do not enter its background."""
+    exposure_correction: bool = True
+
+    def build(self) -> models.BackgroundModel:
+        return recommended.Recommended(**dict(self))
+
+
 class Models(Section):
     """The models to compare, with their settings. A list of names is short for the defaults."""
 
     E1: E1Settings | None = None
     E2: E2Settings | None = None
     FT: TemplateSettings | None = None
+    KDE: KDESettings | None = None
+    gamma: GammaSettings | None = None
+    recommended: RecommendedSettings | None = None
 
     @classmethod
     def _spelled_out(cls, content: Any) -> Any:
@@ -67,28 +108,34 @@ class Models(Section):
         return {name: {} if settings is None else settings for name, settings in content.items()}
 
 
-class BackgroundConfig(SkyModelConfig):
-    data: PhotonData
-    selection: Selection = Selection()
-    energy_bins: int = Field(16, ge=1, le=256)
-    """The number of logarithmic bins."""
-    catalog: CatalogChoice
-    """A 4FGL FITS file, whose sources are masked; or `none`, to mask nothing."""
-    targets: Annotated[OneOrMore[Target], Field(min_length=1)]
-    sampling: SamplingSettings = SamplingSettings()
-    models: Models = Models(E1=E1Settings(), E2=E2Settings())
+class BackgroundConfig(FieldConfig, SkyModelConfig):
+    targets: Targets | None = None
+    """A list, or the path of a table."""
+    blank_sky: dict[str, BlankSkySettings] = {}
+    """Sets of targets to draw, by name."""
+    models: Models = Models(E1=E1Settings(), E2=E2Settings(), recommended=RecommendedSettings())
+    fair_score: Annotated[
+        Annotated[Literal[False], Tag("<off>")] | Annotated[FairScoreSettings, Tag("<on>")],
+        Discriminator(lambda value: "<off>" if value is False else "<on>"),
+    ] = FairScoreSettings()
+    outlier_delta_bic: float = Field(25.0, gt=0)
+    """In a survey, a target gets a page of its own if two models differ by more than this."""
 
-    @field_validator("targets")
-    @classmethod
-    def _distinct_names(cls, targets: list[Target]) -> list[Target]:
-        if len({target.name for target in targets}) < len(targets):
-            raise InputError("two targets have the same name. Give each its own.")
-        return targets
+    @model_validator(mode="after")
+    def _has_targets(self) -> Self:
+        if not (self.targets or self.blank_sky):
+            raise InputError("targets: this is required, unless blank_sky draws some. Add one.")
+        for name, each in self.blank_sky.items():
+            with about(f"blank_sky.{name}"):
+                each.build(name, self.sampling.field_radius)
+        return self
 
     @model_validator(mode="after")
     def _has_what_ft_needs(self) -> Self:
         if not (settings := self.models.FT):
             return self
+        if self.data.cube:
+            raise InputError("the model FT needs photons. Give data.events in place of data.cube.")
         isotropic = self.diffuse.isotropic or any(each.isotropic for each in settings.components)
         if not (self.model_xml or (self.diffuse.galactic and isotropic)):
             raise InputError("the model FT needs diffuse.galactic and diffuse.isotropic. Add them.")
@@ -98,7 +145,3 @@ class BackgroundConfig(SkyModelConfig):
                 "approximate one data.nominal_exposure."
             )
         return self
-
-    def bins(self) -> EnergyBins:
-        low, high = self.selection.energy * u.MeV
-        return EnergyBins.logarithmic(low, high, self.energy_bins)
