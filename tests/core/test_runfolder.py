@@ -117,9 +117,14 @@ def test_number_tables_as_people_save_them(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["0,5 1,0\n", "0,5;1\n", "0,5\t1\n", "1 2\n3\n", "1 2\nx 3\n", "1 nan\n"]
+    "text", ["0,5 1,0\n", "0,5;1\n", "0,5\t1\n", "1 2\n3\n", "1 2\nx 3\n", "1 nan\n", "l 2\n3 4\n"]
 )
 def test_ambiguous_number_tables_name_the_line(tmp_path, text):
     (tmp_path / "t.txt").write_text(text)
     with pytest.raises(InputError, match=r"line \d"):
         read_numbers(tmp_path / "t.txt", 2)
+
+
+def test_titled_columns_come_in_any_order(tmp_path):
+    (tmp_path / "t.csv").write_text("dN/dE,Mass,Energy\n3,1,2\n")
+    assert read_numbers(tmp_path / "t.csv", 3, ("m", "e", "dn")).tolist() == [[1, 2, 3]]

@@ -1,5 +1,7 @@
 """Tables of numbers in text files, as programs write them and as spreadsheets save them."""
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,38 +30,46 @@ def _cells(line: str) -> list[str]:
     return content.split(separator) if content else []
 
 
-def read_numbers(path: str | Path, columns: int = 1) -> Floats:
+def read_numbers(path: str | Path, columns: int = 1, titles: Sequence[str] = ()) -> Floats:
     """The rows of a table of at least `columns` finite numbers.
 
     Cells are parted by white space, commas or semicolons. A # starts a comment, and lines of
-    words above the first number are titles.
+    words above the first numbers are titles. If those start with each of `titles`, in any order,
+    the columns come back in the order of `titles`.
     """
     rows: list[Floats] = []
+    found: list[str] = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        cells = _cells(line)
-        if not cells or (not rows and not _is_number(cells[0].replace(",", "."))):
+        if not (cells := _cells(line)):
+            continue
+        if not rows and _is_title(cells, columns):
+            found = [cell.strip().lower() for cell in cells]
             continue
         try:
-            rows.append(np.array(cells, dtype=float))
+            rows.append(np.asarray_chkfinite(cells, dtype=float))
         except ValueError:
             wrong = next(cell for cell in cells if not _is_number(cell))
             raise InputError(
-                f"line {number}: '{wrong.strip()[:40]}' is not a number. Write numbers as 1234.5, "
-                "and put # before other text."
+                f"line {number}: '{wrong.strip()[:40]}' is not a finite number. Write numbers as "
+                "1234.5, and put # before other text."
             ) from None
-        if len(cells) < columns or len(cells) != len(rows[0]) or not np.isfinite(rows[-1]).all():
-            raise InputError(
-                f"line {number} has {len(cells)} values, and needs {max(columns, len(rows[0]))} "
-                "finite numbers. Mend it, or put # before it."
-            )
+        if len(cells) != (needed := max(columns, len(rows[0]))):
+            raise InputError(f"line {number} has {len(cells)} values, and needs {needed}. Mend it.")
     if not rows:
         raise InputError("it holds no row of numbers.")
-    return np.array(rows)
+    order = [i for title in titles for i, cell in enumerate(found) if cell.startswith(title)]
+    named = len(order) == len(titles) > 0 and len(found) == len(rows[0])
+    return np.array(rows)[:, order] if named else np.array(rows)
+
+
+def _is_title(cells: list[str], columns: int) -> bool:
+    """A row of numbers with a slip in its first cell is not one."""
+    first, *others = (_is_number(cell.replace(",", ".")) for cell in cells)
+    return not first and not (len(cells) >= max(columns, 2) and all(others))
 
 
 def _is_number(cell: str) -> bool:
     try:
-        float(cell)
+        return math.isfinite(float(cell))
     except ValueError:
         return False
-    return True

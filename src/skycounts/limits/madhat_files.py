@@ -46,12 +46,8 @@ def read_dwarf_set(path: str | Path, names: Mapping[int, str] | None = None) -> 
 def read_dwarf_names(path: str | Path) -> dict[int, str]:
     """Lines of an ID and a name."""
     with about(path):
-        lines = [line.replace(",", " ").split(None, 1) for line in read_text(path).splitlines()]
-        return {
-            int(cells[0]): cells[1].strip()
-            for cells in lines
-            if len(cells) == 2 and cells[0].isdecimal()
-        }
+        lines = re.findall(r'^ *"?(\d{1,9})[.0"]*[\t ,;]+"?([^\t\r\n,;"]+)', read_text(path), re.M)
+        return {int(number): name.strip() for number, name in lines}
 
 
 def _read_pmf(path: str | Path, dwarfs: int, bins: int) -> Floats:

@@ -128,7 +128,7 @@ def read_binned_spectra(path: str | Path, decay: bool = False) -> BinnedSpectra:
 def read_tabulated_spectra(path: str | Path, decay: bool = False) -> TabulatedSpectra:
     """Rows of the mass in GeV, the energy in GeV, and dN/dE per GeV, in any order."""
     with about(path):
-        rows = read_numbers(path, columns=3)
+        rows = read_numbers(path, columns=3, titles=("m", "e", "dn"))
         if rows.shape[1] != 3 or rows[:, :2].min() <= 0 or rows[:, 2].min() < 0:
             raise InputError("expected three columns: mass and energy in GeV, and dN/dE per GeV.")
         rows = rows[np.lexsort(rows.T[1::-1])]

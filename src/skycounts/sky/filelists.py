@@ -21,7 +21,7 @@ def resolve_path(name: str | Path, base: Path) -> Path:
     """
     if str(name).startswith(PREFIX):
         return data_path(str(name))
-    return base / Path(os.path.expandvars(name)).expanduser()
+    return base / os.path.expanduser(os.path.expandvars(name))  # noqa: PTH111  (Path raises on ~x)
 
 
 def expand_files(names: FileNames, base: Path = Path()) -> list[Path]:

@@ -75,6 +75,8 @@ class Config(Section):
             return cls.model_validate(content, context={"folder": folder})
         except ValidationError as error:
             raise InputError("\n  ".join(_problems(error))) from None
+        except OSError as error:
+            raise InputError(f"{str(error.filename)[:200]}: {error.strerror}.") from error
 
     def write(self, path: Path) -> None:
         """Write every setting, defaults included, so that the file repeats the run."""
@@ -90,9 +92,8 @@ class Config(Section):
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a YAML 1.2 file, in which `1e-4` is a number and no key may repeat."""
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise InputError(f"a configuration is limited to {_MAX_BYTES:,} bytes.")
-        content = YAML(typ="safe", pure=True).load(path)
+        small = path.stat().st_size <= _MAX_BYTES
+        content = YAML(typ="safe", pure=True).load(path) if small else None
     except OSError as error:
         raise InputError(f"{error.strerror}. Check the path.") from error
     except RecursionError:
@@ -102,6 +103,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
         where = f" at line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or "it is not UTF-8 text"
         raise InputError(f"not valid YAML{where}: {problem}.") from error
+    except (ValueError, TypeError, LookupError, AssertionError) as error:  # as from 2008-13-45
+        raise InputError(f"it holds a value that YAML cannot read ({error}).") from error
+    if not small:
+        raise InputError(f"a configuration is limited to {_MAX_BYTES:,} bytes.")
     if not isinstance(content, dict):
         raise InputError("expected 'key: value' lines. `skycounts init` writes an example.")
     _require_modest(content)

@@ -59,7 +59,7 @@ def _check_truth(truth: TruthSettings) -> None:
 
 
 class SimulateConfig(Config):
-    """Write the keys of a truth here. A fit's configuration stands for its last best fit."""
+    """A fit's own configuration is short for its last model, with `parameters: best-fit`."""
 
     fit: FitFile
     """A fit's configuration, or its path."""

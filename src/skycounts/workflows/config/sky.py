@@ -114,7 +114,7 @@ class RegionSettings(Section):
 
 
 class Band(Section):
-    """One energy bin, whole."""
+    """One energy bin. What it leaves out comes from the top level."""
 
     data: MapData
     psf: PSFSettings | None = None
@@ -155,7 +155,7 @@ def changed(base: dict[str, Any], changes: Any) -> dict[str, Any]:
 
 
 class Sky(Section):
-    """Write the keys of one `Band` here. Each of `energy_bins` changes some of them."""
+    """The data and the components, in one energy bin or several."""
 
     energy_bins: dict[str, Band]
     """For each bin's name, what differs from the top level."""
