@@ -6,7 +6,7 @@ from . import lat as lat
 from . import limits as limits
 from . import sky as sky
 from . import templatefit as templatefit
-from .core.datasets import data_path as data_path
+from .core.downloads import data_path as data_path
 from .core.errors import InputError as InputError
 from .core.errors import SkycountsError as SkycountsError
 from .core.saved import read_run as read_run

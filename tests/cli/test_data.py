@@ -7,6 +7,7 @@ import pytest
 from astropy.io import fits
 from small_sky import write_small_sky
 
+from skycounts import data_path
 from skycounts.core import datasets
 from skycounts.core.datasets import DataSet, Pin
 
@@ -87,7 +88,7 @@ def test_a_configuration_fetches_just_what_it_names(cli, site, tmp_path):
 def test_the_users_own_folder_comes_first(site, tmp_path, monkeypatch):
     (tmp_path / "source").rename(tmp_path / "maps")
     monkeypatch.setenv("OWN_SKY", str(tmp_path))
-    assert datasets.data_path("sky/maps/halo.npy") == tmp_path / "maps/halo.npy"
+    assert data_path("sky/maps/halo.npy") == tmp_path / "maps/halo.npy"
     assert not site.requests
 
 

@@ -91,21 +91,3 @@ def split_reference(reference: str) -> tuple[DataSet, str]:
         raise InputError(f"'{part}' is not inside the data set {name}.")
     chosen = data_sets()[name]
     return chosen, part.rstrip("/") or (next(iter(chosen.files)) if len(chosen.files) == 1 else "")
-
-
-def data_path(reference: str) -> Path:
-    """Where "NAME" or "NAME/PATH" lies. Files that are missing are downloaded first."""
-    chosen, part = split_reference(reference)
-    if chosen.pattern:
-        if not any(chosen.folder.glob(part or "*.fits")):
-            raise InputError(
-                f"no such week is here. Run `skycounts data fetch {chosen.name} --weeks A-B`."
-            )
-        return chosen.folder / (part or "*.fits")
-    if own := chosen.installed(part):
-        return own / part
-    if missing := [name for name in chosen.matching(part) if not chosen.present(name)]:
-        from skycounts.core.downloads import download
-
-        download(chosen, missing)
-    return chosen.folder / part

@@ -4,11 +4,12 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import pooch
 import requests
 
-from skycounts.core.datasets import DataSet
+from skycounts.core.datasets import DataSet, split_reference
 from skycounts.core.errors import InputError
 from skycounts.core.progress import progress
 
@@ -77,3 +78,19 @@ def weekly_names(chosen: DataSet, first: int, last: int) -> list[str]:
         held = f"weeks {min(newest)} to {max(newest)}" if newest else "no weekly file"
         raise InputError(f"{chosen.url} lists {held}, and none from {first} to {last}.")
     return names
+
+
+def data_path(reference: str) -> Path:
+    """Where "NAME" or "NAME/PATH" lies. Files that are missing are downloaded first."""
+    chosen, part = split_reference(reference)
+    if chosen.pattern:
+        if not any(chosen.folder.glob(part or "*.fits")):
+            raise InputError(
+                f"no such week is here. Run `skycounts data fetch {chosen.name} --weeks A-B`."
+            )
+        return chosen.folder / (part or "*.fits")
+    if own := chosen.installed(part):
+        return own / part
+    if missing := [name for name in chosen.matching(part) if not chosen.present(name)]:
+        download(chosen, missing)
+    return chosen.folder / part

@@ -33,7 +33,7 @@ def _segments(nodes: Floats, energies: Floats) -> tuple[Ints, Floats]:
     return below, np.log(energies / nodes[below]) / np.log(nodes[below + 1] / nodes[below])
 
 
-def _require_energies(path: Path, nodes: Floats, energy: Range) -> None:
+def require_energies(path: Path, nodes: Floats, energy: Range) -> None:
     if energy[0] * _EXTRAPOLATION < nodes[0] or energy[1] > nodes[-1] * _EXTRAPOLATION:
         raise InputError(
             f"{path} covers {nodes[0] / 1e3:.4g} to {nodes[-1] / 1e3:.4g} GeV, not the energies "
@@ -68,7 +68,7 @@ class MapCube:
 
     def require_coverage(self, directions: Floats, energy: Range) -> None:
         """Raise unless the cube holds all of `directions`, shape (3, n), and `energy` in MeV."""
-        _require_energies(self.path, self.energies, energy)
+        require_energies(self.path, self.energies, energy)
         outside = ~self.grid.contains(directions)
         if outside.any():
             ra, dec = lon_lat(directions[:, outside.argmax()])
@@ -189,7 +189,7 @@ class SpectrumTable:
         return np.exp(np.minimum(logs[below] * (1 - share) + logs[below + 1] * share, 100))
 
     def require_coverage(self, energy: Range) -> None:
-        _require_energies(self.path, self.energies, energy)
+        require_energies(self.path, self.energies, energy)
 
     @property
     def selection(self) -> tuple[str, str | None] | None:

@@ -11,7 +11,7 @@ from astropy import units as u
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.core.units import QuantityLike
-from skycounts.emission.diffuse import MapCube, Singles, _require_energies, read_map_cube
+from skycounts.emission.diffuse import MapCube, Singles, read_map_cube, require_energies
 from skycounts.emission.sightlines import Brightness
 from skycounts.sky.cuts import Range
 from skycounts.sky.fitsfile import extension, open_fits
@@ -40,7 +40,7 @@ class _HealpixCube(MapCube):
     ordering: str = "ring"
 
     def require_coverage(self, directions: Floats, energy: Range) -> None:
-        _require_energies(self.path, self.energies, energy)
+        require_energies(self.path, self.energies, energy)
 
     def _planes(self, directions: Floats, first: int, stop: int) -> Singles:
         lon, lat = lon_lat(rotate(directions, "icrs", "galactic")) * u.deg

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from skycounts.core.datasets import PREFIX, data_path
+from skycounts.core.datasets import PREFIX
 from skycounts.core.errors import InputError, about
 
 FileNames = str | Path | Iterable[str | Path]
@@ -20,6 +20,8 @@ def resolve_path(name: str | Path, base: Path) -> Path:
     "data:NAME/PATH" is a file of a public data set, which is downloaded if need be.
     """
     if str(name).startswith(PREFIX):
+        from skycounts.core.downloads import data_path
+
         return data_path(str(name))
     return base / os.path.expanduser(os.path.expandvars(name))  # noqa: PTH111  (Path raises on ~x)
 
