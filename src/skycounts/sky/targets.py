@@ -121,7 +121,9 @@ def _from_text(text: str) -> list[Target]:
                 rows = [
                     (f"line {number}", row)
                     for number, row in enumerate(_rows(lines[start + 1 :], separator), start + 2)
-                    if "".join(row).strip("-=+: ") and not row[0].startswith("#") and row != titles
+                    if "".join(row).strip("-=+: ")
+                    and not lines[number - 1].lstrip().startswith("#")
+                    and row != titles
                 ]
                 units = [""] * len(titles)
                 if rows and not re.search(r"\d", "".join(rows[0][1])):

@@ -1,0 +1,229 @@
+"""Surveys through the command line, on small simulated skies."""
+
+import json
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from astropy.coordinates import SkyCoord
+from astropy.io import fits
+from astropy.table import Table
+from scipy import stats
+from toy_lat import clouds, write_cube
+
+from skycounts import lat, sky
+from skycounts.backgrounds import BlankSky
+from skycounts.backgrounds.published import TABLES
+from skycounts.backgrounds.survey import Tally
+from skycounts.emission.diffuse import read_map_cube
+from skycounts.sky.cuts import Cuts
+from skycounts.sky.sphere import lon_lat, vectors_of
+from skycounts.workflows.mock_sky import mismodelled, unresolved_sources
+
+DATA = sky.Cone(190, 20, 12)
+FLARE = SkyCoord(192, 21, unit="deg")
+TABLE_FILES = "scores", "pairs", "evidence", "targets", "distributions"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """An even sky in two periods, with a source that the catalogue lacks."""
+    folder, rng = tmp_path_factory.mktemp("sky"), np.random.default_rng(0)
+    for period in 0, 1:
+        even = BlankSky(0, 0).draw(16_000, None, rng, DATA)
+        flare = BlankSky(0, 0).draw(60, None, rng, sky.Cone.around(FLARE, 0.3))
+        directions, span = np.c_[even, flare], (1000 * period, 1000 * period + 1000)
+        photons = sky.Photons.from_columns(
+            directions,
+            1e3 * 100 ** rng.random(directions.shape[1]) ** 2,
+            time=rng.uniform(*span, directions.shape[1]),
+            cuts=Cuts(cone=DATA, energy=(1e3, 1e5), zenith=(0, 90), event_class=128),
+            times=sky.Intervals.merged(span[:1], span[1:]),
+        )
+        sky.write_photons(folder / f"photons{period}.fits", photons, simulated=True)
+    catalog = {"Source_Name": ["neighbour", "far"], "RAJ2000": [193.5, 186], "DEJ2000": [21.0, 17]}
+    fits.BinTableHDU(Table(catalog), name="LAT_Point_Source_Catalog").writeto(folder / "cat.fits")
+    (folder / "targets.csv").write_text('name,ra,dec,set\n"#1 <b>$",192,21,A\noutside,10,10,A\n')
+    return folder
+
+
+@pytest.fixture
+def config(folder):
+    return {
+        "data": {"events": str(folder / "photons*.fits")},
+        "energy_bins": 4,
+        "catalog": str(folder / "cat.fits"),
+        "targets": str(folder / "targets.csv"),
+        "blank_sky": {"A": 8, "poles": {"count": 3, "min_source_distance": 2, "min_latitude": 84}},
+        "sampling": {"field_radius": 4, "draws": 5000},
+    }
+
+
+def test_a_survey_tallies_its_targets_and_goes_on_past_a_failure(cli, config):
+    result = cli.result("background", config)
+    assert result["simulated"]
+    [failed] = result["left_out"]
+    assert failed["name"] == "outside"
+    assert "reaches past the photons" in failed["reason"]
+    assert {name: each["n_targets"] for name, each in result["sets"].items()} == {
+        "A": 9,
+        "poles": 3,
+    }
+    assert result["fair_score"]["n_apertures"] == 12
+
+    bics = np.array(
+        [
+            [t["models"][model]["bic"] or np.inf for model in ("E2", "recommended")]
+            for t in result["targets"]
+            if t["set"] == "A"
+        ]
+    )
+    expected = np.histogram(bics[:, 0] - bics[:, 1], [-1e9, -10, -6, -2, 2, 6, 10, 1e9])[0]
+    evidence = Table.read(cli.out / "evidence.ecsv")
+    [row] = [r for r in evidence if list(r)[1:5] == ["A", "bic", "E2", "recommended"]]
+    assert list(row)[5:12] == pytest.approx(100 * expected[[3, 2, 1, 0, 4, 5, 6]] / 9)
+
+    targets = sky.read_targets(cli.out / "targets.ecsv")
+    poles = [t.coordinate().galactic.b.deg for t in targets if t.columns["set"] == "poles"]
+    assert min(poles) >= 84
+    assert result["outliers"][0] == {"name": "#1 <b>$", "page": "outlier-1.html"}
+    page, report = (
+        (cli.out / name).read_text("utf-8") for name in ("outlier-1.html", "report.html")
+    )
+    assert "neighbour" in page
+    assert "simulated" in page
+    assert 'href="outlier-1.html"' in report
+    assert "<b>" not in page + report
+
+    distributions = Table.read(cli.out / "distributions.ecsv")
+    first = distributions[distributions["target"] == "#1 <b>$"]
+    means = np.bincount(first["bin"], first["count"] * first["probability"])
+    mean = result["targets"][0]["mean"]
+    assert means == pytest.approx([sum(mean), *mean])
+
+    alone = cli.result("background", config | {"blank_sky": {}}, "--overwrite")["targets"][0]
+    for model, score in alone["models"].items():  # without the store that a survey makes
+        assert score["bic"] == result["targets"][0]["models"][model]["bic"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"blank_sky": {"B": {"min_source_distance": 40}}}, "0 of those are 40 deg from all"),
+        ({"blank_sky": {"B": {"min_latitude": 90}}}, "0 have |b| >= 90 deg"),
+        ({"blank_sky": {"C": 5}}, "name the set A or B"),
+        ({"sampling": {"field_radius": 12}}, "leave no sky for whole fields"),
+        ({"blank_sky": {}, "targets": None}, "targets: this is required"),
+        ({"blank_sky": {}, "targets": "none.csv"}, "no such file"),
+        ({"fair_score": {"apertures": 10**6}}, "fair_score.apertures"),
+        ({"fair_score": {"apertures": 900, "folds": 1}}, "Use more folds"),
+    ],
+)
+def test_bad_settings_get_a_clear_error(cli, config, change, message):
+    assert message in cli.error("background", config | change)
+
+
+def test_the_fair_score_of_one_field(cli, config):
+    config |= {"blank_sky": {}, "targets": [{"name": "a", "ra": 188, "dec": 20}]}
+    config |= {"models": ["E1", "E2", "KDE", "gamma"], "fair_score": {"apertures": 40, "folds": 20}}
+    fair = cli.result("background", config)["fair_score"]
+    assert fair["n_apertures"] == 41
+    mean = 32_000 * (0.5 / 12) ** 2 * np.diff(np.sqrt(np.linspace(0, 1, 5)))
+    for score in fair["models"].values():
+        assert score["mean_log_score"] == pytest.approx(-stats.poisson.entropy(mean).sum(), abs=1.5)
+
+
+@pytest.mark.parametrize("kind", ["wcs", "healpix"])
+def test_a_cube_stands_in_for_its_photons(cli, config, folder, kind):
+    center = SkyCoord(DATA.ra, DATA.dec, unit="deg")
+    grid = (
+        sky.WcsGrid.around(center, 12, 0.1, "galactic") if kind == "wcs" else sky.HealpixGrid(256)
+    )
+    bins = sky.EnergyBins.logarithmic("1 GeV", "100 GeV", 8 if kind == "wcs" else 4)
+    cube = lat.bin_photons(sky.read_photons(folder / "photons*.fits"), grid, bins)
+    sky.write_cube("cube.fits", cube)
+    config |= {"blank_sky": {}, "models": ["gamma"]}
+    [listed] = cli.result("background", config)["targets"]
+    config["data"] = {"cube": "cube.fits"}
+    result = cli.result("background", config, "--overwrite")
+    assert "from a cube" in result["notes"][0]
+    np.testing.assert_allclose(result["targets"][0]["mean"], listed["mean"], rtol=0.02)
+    assert sum(result["targets"][0]["observed"]) == pytest.approx(sum(listed["observed"]), abs=12)
+    cli.out /= "none"
+    for change, message in [
+        ({"sampling": {"field_radius": 11}}, "would fit"),
+        ({"energy_bins": 3}, "cannot be merged into 3"),
+        ({"selection": {"energy": ["2 GeV", "100 GeV"]}}, "on edges of its bins"),
+        ({"selection": {"time": [1, 2]}}, "selection.time cannot be applied"),
+        ({"models": ["FT"]}, "FT needs photons"),
+    ]:
+        assert message in cli.error("background", config | change)
+    if kind == "wcs":
+        sky.write_cube("cube.fits", replace(cube, values=cube.values * 0.7), overwrite=True)
+        assert "not whole counts" in cli.error("background", config)
+
+
+def start(folder, out, *options):
+    command = [sys.executable, "-m", "skycounts", "background", "config.yaml", "--out", out]
+    return subprocess.Popen([*command, *options], cwd=folder, stdout=subprocess.DEVNULL)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_a_killed_survey_and_a_cluster_give_the_same_tables(cli, config, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    plain = cli.result("background", config | {"blank_sky": {"A": 24}}, "--workers", 1)
+    assert len(Table.read(cli.out / "distributions.ecsv").group_by("target").groups) == 25
+    run = start(tmp_path, "resumed")
+    while len(saved := list(tmp_path.glob("resumed/.*/checkpoints/*/target-*.npz"))) < 4:
+        assert run.poll() is None, "the run ended before it could be killed"
+        time.sleep(0.005)
+    run.kill()
+    run.wait()
+    assert not (tmp_path / "resumed/result.json").exists()
+    saved[0].write_bytes(b"damaged in the crash")
+    assert cli("background", "config.yaml", "--out", "resumed").exit_code == 0
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+        address = cluster.scheduler_address
+        assert not cli(
+            "background", "config.yaml", "--out", "dask", "--scheduler", address
+        ).exit_code
+    for other in tmp_path / "resumed", tmp_path / "dask":
+        assert json.loads((other / "result.json").read_text()) == plain
+        for name in TABLE_FILES:
+            assert (other / f"{name}.ecsv").read_bytes() == (cli.out / f"{name}.ecsv").read_bytes()
+
+
+def test_drawn_centres_pass_the_cuts_and_are_uniform():
+    rng = np.random.default_rng(0)
+    places = SkyCoord(rng.uniform(0, 360, 300), rng.uniform(-90, 90, 300), unit="deg")
+    catalog = replace(sky.Catalog.from_positions(places), extent=np.r_[[2.0] * 10, np.zeros(290)])
+    drawn = SkyCoord(*lon_lat(BlankSky(3, 30).draw(2000, catalog, rng)), unit="deg")
+    apart = np.degrees(np.arccos(vectors_of(drawn).T @ catalog.directions))
+    assert 3 < apart.min() < 3.05
+    assert 12 < apart[:, :10].min() < 12.3
+    anywhere = SkyCoord(*lon_lat(BlankSky(0, 30).draw(2000, None, rng)), unit="deg").galactic
+    assert stats.kstest(np.abs(np.sin(anywhere.b.rad)), "uniform", (0.5, 0.5)).pvalue > 0.01
+
+
+def test_categories_follow_equation_10():
+    tally = Tally.of(np.array([-np.inf, -10, -9.9, -6, -2, -1.9, 0, 1.9, 2, 5.9, 30, np.nan]))
+    assert tally == Tally(3, (1, 2, 2), (2, 0, 1), 1)
+    assert {sum(each.counts) for table in TABLES.values() for each in table.values()} == {100}
+
+
+def test_what_a_simulated_sky_adds(tmp_path):
+    rng = np.random.default_rng(0)
+    flux = np.array([s.spectrum.flux((1e3, 1e5)) for s in unresolved_sources(300, rng)])
+    assert stats.kstest(1 / flux, "uniform", (1e10, 4e10)).pvalue > 0.01
+    cube = read_map_cube(write_cube(tmp_path / "cube.fits", clouds))
+    ratio = (mismodelled(cube, 0.1, rng).data / cube.data)[0, 60:120]
+    assert (ratio.mean(), np.log(ratio).std()) == pytest.approx((1, 0.1), abs=0.01)
+    pairs = np.corrcoef(ratio[:-1].ravel(), ratio[1:].ravel())[0, 1]
+    assert pairs == pytest.approx(np.exp(-0.5 / 1.5**2), abs=0.08)  # of 128 random waves
