@@ -8,7 +8,9 @@ from scipy import integrate, stats
 from small_sky import GRID, write_small_sky
 
 from skycounts import sky
+from skycounts.workflows.config.fit import FitConfig
 from skycounts.workflows.config.sky import changed
+from skycounts.workflows.sky_models import SkyModels
 
 INSIDE = np.flatnonzero(sky.Region(radius=25).mask(GRID))
 
@@ -195,3 +197,52 @@ def test_bad_input_gets_a_clear_error(cli, config, tmp_path, fault, message):
 def test_bad_yaml(cli, tmp_path, text, message):
     (tmp_path / "bad.yaml").write_text(text)
     assert message in cli.error("fit", "bad.yaml")
+
+
+def test_a_change_keeps_the_nested_settings_that_it_leaves_out():
+    def after(old, new):
+        return changed({"components": {"a": old}}, {"components": {"a": new}})["components"]["a"]
+
+    halo = {"slope": 1.26, "distance": "8 kpc"}
+    old = {"dark_matter": {"halo": halo, "spectrum": {"channel": "b"}}, "norm": {"uniform": [0, 1]}}
+    new = {"dark_matter": {"photons": 2}, "norm": {"log_uniform": [1, 2]}}
+    assert after(old, new) == new | {"dark_matter": {"halo": halo, "photons": 2}}
+    other = after(old, {"dark_matter": {"halo": {"profile": "einasto"}}})
+    assert other["dark_matter"]["halo"] == {"profile": "einasto", "distance": "8 kpc"}
+    both = changed({"components": {"disk": old}}, {"components": {"sphere": new}})
+    assert list(both["components"]) == ["disk", "sphere"]
+
+
+def test_shared_settings_are_checked(cli, config):
+    config["components"]["sources"]["slopes"] = [{"uniform": [3, 5]}, {"uniform": [0, 1]}]
+    config |= {"energy_bins": {"a": {}, "b": {}}, "shared": ["sources.slopes.2"]}
+    model = SkyModels(FitConfig.read(cli.write(config))).model(["sources"])
+    assert sorted(name for name in model.parameters.names if "slopes" in name) == [
+        "sources.slopes.1[a]",
+        "sources.slopes.1[b]",
+        "sources.slopes.2",
+    ]
+    assert "Did you mean 'halo.norm'?" in cli.error("fit", config | {"shared": ["halo.nrom"]})
+    assert "unknown shared" in cli.error("fit", config | {"shared": ["sources.slopes.3"]})
+
+
+@pytest.mark.parametrize("units", ["counts", "flux"])
+@pytest.mark.parametrize("size", [{"total_counts": 100}, {"total_flux": 1e-9}, {"amplitude": 2}])
+def test_hemispheres_add_up_to_the_whole(cli, config, units, size):
+    shape = {"population": "halo.npy", "units": units, "breaks": [25], "slopes": [5, 1]}
+    config["components"]["sources"] = shape | size
+    config["region"]["latitude"] = [-8, 90]
+    models = SkyModels(FitConfig.read(cli.write(config)))
+    whole, halves = (
+        sum(models.model(["sources"], split).bins[""].mean_maps([]).values())
+        for split in ([], ["sources"])
+    )
+    assert halves == pytest.approx(whole)
+
+
+def test_a_template_that_misses_the_report_region_is_found_before_the_fit(
+    cli, config, tmp_path, monkeypatch
+):
+    np.save(tmp_path / "halo.npy", np.where(sky.Region(radius=26).mask(GRID), 1, np.nan))
+    monkeypatch.setattr("skycounts.workflows.fit.compare_models", pytest.fail)
+    assert "report_region: halo" in cli.error("fit", config | {"report_region": {"radius": 29}})

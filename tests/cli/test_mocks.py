@@ -10,6 +10,7 @@ from shared_data import SHARED, needs_data
 from small_sky import GRID, write_small_sky
 
 from skycounts.sky.sphere import unit_vectors
+from skycounts.workflows.config.mocks import CalibrateConfig
 
 
 @pytest.fixture
@@ -218,3 +219,15 @@ def test_a_mass_outside_the_table(cli, fit):
     assert "components.halo.dark_matter: a mass of 2 GeV is outside the table" in cli.error(
         "fit", fit
     )
+
+
+def test_a_truth_is_never_given_another_model_than_its_own(cli, fit):
+    def calibration(**truths):
+        return {"fit": fit, "truths": truths}
+
+    named = CalibrateConfig.read(cli.write(calibration(smooth={"parameters": "best-fit"})))
+    assert named.truths["smooth"].model == ["diffuse", "halo"]
+    unnamed = calibration(null={"parameters": "best-fit"})
+    assert "one of smooth, grainy" in cli.error("calibrate", unnamed)
+    foreign = calibration(grainy={"parameters": {"halo": {"norm": 1}}})
+    assert "which the model lacks" in cli.error("calibrate", foreign)

@@ -1,5 +1,6 @@
 import errno
 import json
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -95,6 +96,13 @@ def test_checkpoints_serve_only_the_same_job(tmp_path):
         with claim_folder(tmp_path) as folder:
             assert [file.name for file in folder.checkpoints(fingerprint).iterdir()] == expected
             (folder.checkpoints(fingerprint) / "done").touch()
+
+
+def test_a_mistake_in_the_input_keeps_saved_work(tmp_path):
+    with suppress(InputError), claim_folder(tmp_path) as folder:
+        (saved := folder.checkpoints("a") / "done").touch()
+        raise InputError("no scheduler answers.")
+    assert saved.exists()
 
 
 def test_a_later_format_is_refused(tmp_path):

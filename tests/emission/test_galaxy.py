@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from astropy.io import fits
+from astropy.table import Table
 from scipy import integrate, stats
 from scipy.special import gamma
 from shared_data import SHARED, needs_data
@@ -161,3 +162,16 @@ def test_pppc_check_values():
     for channel, mass in ("b", "4 GeV"), ("b", "101 TeV"), ("W", "70 GeV"):
         with pytest.raises(InputError, match="outside the table"):
             table.photons(channel, mass, ["1 GeV", "2 GeV"])
+
+
+@pytest.mark.parametrize("one_column", [True, False])
+def test_galprop_maps_are_integrated_over_the_band(tmp_path, one_column):
+    grid, energies = sky.HealpixGrid(32), np.geomspace(100, 1e5, 7)
+    planes = (2 + grid.vectors(np.arange(grid.size))[0])[:, None] * energies**-2.5
+    table = Table({"Spectra": planes}) if one_column else Table(planes)
+    maps = fits.BinTableHDU(table, fits.Header({"NSIDE": 32, "ORDERING": "RING"}), name="SKYMAP")
+    nodes = fits.BinTableHDU(Table({"Energy": energies}), name="ENERGIES")
+    fits.HDUList([fits.PrimaryHDU(), maps, nodes]).writeto(tmp_path / "galprop.fits")
+    band = emission.DiffuseBand(tmp_path / "galprop.fits", ["2 GeV", "12 GeV"])
+    exact = np.array([3, 2, 2]) * (2e3**-1.5 - 12e3**-1.5) / 1.5
+    assert band.intensity(np.eye(3)) == pytest.approx(exact, rel=1e-3)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import stats
 
 from skycounts.core.replay import remembered
 from skycounts.inference import Gaussian, LogUniform, Parameters, Uniform, compute_evidence
@@ -84,16 +84,17 @@ def test_a_killed_run_resumes_without_repeating_calls(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "prior", [Uniform(-2, 5), LogUniform(1e-2, 30), Gaussian(1, 2).within(0, 4)]
+    ("prior", "exact"),
+    [
+        (Uniform(-2, 5), stats.uniform(-2, 7)),
+        (LogUniform(1e-2, 30), stats.loguniform(1e-2, 30)),
+        (Gaussian(1, 2).within(0, 4), stats.truncnorm(-0.5, 1.5, 1, 2)),
+    ],
 )
-def test_quantiles_invert_the_density(prior):
-    for share in 0.1, 0.6, 1.0:
-        mass = integrate.quad(
-            lambda x: np.exp(prior.log_density(np.array(x))),
-            prior.low,
-            prior.quantile(np.array(share)),
-        )
-        assert mass[0] == pytest.approx(share)
+def test_quantiles_of_priors(prior, exact):
+    shares = np.array([0.1, 0.6, 1.0])
+    assert prior.quantile(shares) == pytest.approx(exact.ppf(shares))
+    assert prior.scaled(3).quantile(shares) == pytest.approx(3 * exact.ppf(shares))
 
 
 def test_scales_of_evidence():

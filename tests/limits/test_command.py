@@ -122,3 +122,21 @@ def test_model_independent_limits(cli, weights, output):
     }
     [limit] = cli.result("limits", config)["limits"]
     assert limit["phi_pp_cm3_per_s_gev2"] == pytest.approx(madhat_output(output)[0, 4], rel=0.08)
+
+
+def test_the_energies_that_the_files_state_are_used(cli, config, tmp_path):
+    data = madhat_files.read_madhat(tmp_path / "nobs.dat", tmp_path / "pmf.dat")
+    setup = madhat_files.Setup((2e3, 2e5), 0.7)
+    madhat_files.write_observed(tmp_path / "nobs.dat", data.observed, data.exposure, setup)
+    assert "16 from 2 to 200 GeV" in cli.error("limits", config)
+    config["data"]["aperture_radius"] = 0.5
+    assert "the files state 2 to 200 GeV, aperture radius 0.7 deg" in cli.error("limits", config)
+
+
+def test_a_confidence_that_the_power_constraint_cannot_serve(cli, config):
+    assert "between 0.9 and" in cli.error("limits", config | {"confidence": 0.68})
+
+
+def test_a_first_dwarf_with_slips_is_not_taken_for_titles(cli, config, tmp_path):
+    (tmp_path / "set.dat").write_text("Draco 18.8 +0.1 ?\n2 18.5 0 0")
+    assert "line 1: 'Draco'" in cli.error("limits", config)

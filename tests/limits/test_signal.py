@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from mock_dwarfs import EDGES
+from scipy import stats
 from shared_data import SHARED, needs_data
 
 from skycounts import emission, lat, sky
@@ -44,11 +45,13 @@ def test_a_table_of_dnde_is_integrated(tmp_path):
     assert found == pytest.approx([2 * (1 - 0.5), 2 * (0.5 - 50**-0.5)], rel=1e-4)
 
 
-def test_a_line_is_spread_over_its_bins():
-    response = typical_response(Dwarf("a", 19), EDGES, 1e11)
-    [counts] = LineSpectra("20 GeV", decay=True).photons(response.true_edges) @ response.matrix
-    assert counts.sum() == pytest.approx(2e11 * 0.908, rel=0.01)
-    assert counts[7:9] / counts.sum() == pytest.approx([0.5, 0.5], abs=0.2)
+@pytest.mark.parametrize("energy", [9.7, 10, 10.2, 95, 100, 104])
+def test_a_line_is_spread_about_its_own_energy(energy):
+    response = typical_response(Dwarf("a", 19), EDGES, 1)
+    weights = LineSpectra(f"{2 * energy} GeV", decay=True).folding_weights(response.true_edges)
+    kept = 1 - typical_psf(1e3 * energy).outside(np.array(0.5))
+    exact = 2 * kept * np.diff(stats.norm.cdf(np.log(EDGES / 1e3 / energy), scale=0.08))
+    assert weights[0] @ response.matrix == pytest.approx(exact, abs=0.004)
 
 
 @needs_data

@@ -10,7 +10,8 @@ from skycounts import backgrounds, sky
 from skycounts.limits import Dwarf, DwarfData
 from skycounts.limits.matched import MatchedBackground
 from skycounts.limits.response import ideal_response
-from skycounts.limits.stack import Stack, constrained, signal_counts
+from skycounts.limits.signal import signal_counts
+from skycounts.limits.stack import Stack, constrained
 
 pytestmark = needs_data
 

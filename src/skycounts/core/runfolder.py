@@ -101,15 +101,13 @@ def claim_folder(
         ) from error
     try:
         yield RunFolder(path, overwrite, inputs)
-    except InputError:  # the input has to change, so saved work cannot be used again
-        shutil.rmtree(work / "checkpoints", ignore_errors=True)
-        raise
     except OSError as error:
         raise OutputError(f"cannot finish the run in {path}: {error}.") from error
     finally:
         shutil.rmtree(work / "staging", ignore_errors=True)
         lock.release()
-        with suppress(OSError):  # a folder that is not empty stays
+        with suppress(OSError):
             (work / "lock").unlink(missing_ok=True)
-            for folder in (work, *created):
+        for folder in (*sorted(work.glob("**/"), reverse=True), *created):
+            with suppress(OSError):  # a folder that is not empty stays
                 folder.rmdir()

@@ -24,7 +24,7 @@ def read_text(path: str | Path) -> str:
 
 
 def _cells(line: str) -> list[str]:
-    content = line.partition("#")[0].replace('"', "").strip()
+    content = line.partition("#")[0].replace('"', "").replace("\N{MINUS SIGN}", "-").strip()
     separator = ";" if ";" in content else "," if "," in content and "\t" not in content else None
     content = content.rstrip(",; ")  # spreadsheets pad short rows
     return content.split(separator) if content else []
@@ -63,9 +63,9 @@ def read_numbers(path: str | Path, columns: int = 1, titles: Sequence[str] = ())
 
 
 def _is_title(cells: list[str], columns: int) -> bool:
-    """A row of numbers with a slip in its first cell is not one."""
+    """A row of numbers with a slip in its first cell, and perhaps in others, is not one."""
     first, *others = (_is_number(cell.replace(",", ".")) for cell in cells)
-    return not first and not (len(cells) >= max(columns, 2) and all(others))
+    return not first and not (len(cells) >= max(columns, 2) and 2 * sum(others) >= len(cells))
 
 
 def _is_number(cell: str) -> bool:

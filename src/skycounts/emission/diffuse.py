@@ -1,6 +1,7 @@
 """Diffuse models: Fermi map cubes, and spectra given as a table."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ Singles = NDArray[np.float32]
 
 # One plane's spacing: gll_iem_v07 ends at 814 GeV, and analyses commonly at 1 TeV.
 _EXTRAPOLATION = 1.3
-_FAINTEST = 1e-37  # stands for zero under a logarithm
+FAINTEST = 1e-37  # stands for zero under a logarithm
 _COARSE = 0.3  # deg; the official models have 0.125
 _PIECE = 2**12
 
@@ -100,17 +101,17 @@ class MapCube:
         With the matrix `sums`, its product with that, which is never held in memory whole.
         """
         below, share = _segments(self.energies, np.atleast_1d(np.asarray(energies, dtype=float)))
-        box, x, y = self._box(directions, below.min(), below.max() + 2)
-        mixing = np.zeros((len(below), len(box)), np.float32)
+        planes, size = self._planes(directions, below.min(), below.max() + 2), directions.shape[1]
+        mixing = np.zeros((len(below), np.ptp(below) + 2), np.float32)
         rows, first = np.arange(len(below)), below - below.min()
         mixing[rows, first], mixing[rows, first + 1] = 1 - share, share
-        result = np.empty((len(mixing if sums is None else sums), len(x)), np.float32)
+        result = np.empty((len(mixing if sums is None else sums), size), np.float32)
 
         def fill(part: slice) -> None:
-            values = np.exp(mixing @ np.log(_bilinear(box, x[part], y[part])))
+            values = np.exp(mixing @ np.log(planes(part)))
             result[:, part] = values if sums is None else sums @ values
 
-        thread_map(fill, pieces(len(x), _PIECE))
+        thread_map(fill, pieces(size, _PIECE))
         return result
 
     def integral(self, directions: Floats, energy: Range) -> Floats:
@@ -122,15 +123,15 @@ class MapCube:
         def integrate(part: slice) -> Floats:
             from scipy.special import exprel
 
-            per_log = np.maximum(self.brightness(directions[:, part], knots), _FAINTEST)
+            per_log = np.maximum(self.brightness(directions[:, part], knots), FAINTEST)
             per_log = per_log * knots[:, None]
             means = per_log[:-1] * exprel(np.log(per_log[1:] / per_log[:-1]))
             return np.asarray(np.diff(np.log(knots)) @ means)
 
         return np.concatenate([integrate(part) for part in pieces(directions.shape[1], 2**18)])
 
-    def _box(self, directions: Floats, first: int, stop: int) -> tuple[Singles, Floats, Floats]:
-        """Read just the pixels of some planes that hold `directions`; and their places in them."""
+    def _planes(self, directions: Floats, first: int, stop: int) -> Callable[[slice], Singles]:
+        """Gives some planes at a part of `directions`. Just the pixels that hold them are read."""
         x, y = self.grid.position_of(directions)
         rows, columns = self.grid.shape
         y = np.clip(np.nan_to_num(y), 0, rows - 1)
@@ -145,7 +146,8 @@ class MapCube:
         box = np.ascontiguousarray(box[:, np.minimum(up, rows - 1) - bottom], dtype=np.float32)
         if not np.isfinite(box).all():
             raise InputError(f"{self.path} has blank pixels near the field. Use the whole model.")
-        return np.maximum(box, _FAINTEST), x - left, y - bottom
+        box = np.maximum(box, FAINTEST)
+        return lambda part: _bilinear(box, x[part] - left, y[part] - bottom)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Diffuse Galactic emission in one band of energy, in photons / cm2 / s / sr."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from astropy import units as u
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.core.units import QuantityLike
-from skycounts.emission.diffuse import MapCube, Singles, read_map_cube, require_energies
+from skycounts.emission.diffuse import FAINTEST, MapCube, Singles, read_map_cube, require_energies
 from skycounts.emission.sightlines import Brightness
 from skycounts.sky.cuts import Range
 from skycounts.sky.fitsfile import extension, open_fits
@@ -42,14 +42,15 @@ class _HealpixCube(MapCube):
     def require_coverage(self, directions: Floats, energy: Range) -> None:
         require_energies(self.path, self.energies, energy)
 
-    def _planes(self, directions: Floats, first: int, stop: int) -> Singles:
+    def _planes(self, directions: Floats, first: int, stop: int) -> Callable[[slice], Singles]:
         lon, lat = lon_lat(rotate(directions, "icrs", "galactic")) * u.deg
         nside = astropy_healpix.npix_to_nside(self.data.shape[1])
         pixels, weights = astropy_healpix.bilinear_interpolation_weights(
             lon, lat, nside, self.ordering
         )
         planes = [np.sum(plane[pixels] * weights, axis=0) for plane in self.data[first:stop]]
-        return np.array(planes, dtype=np.float32)
+        values = np.maximum(np.array(planes, dtype=np.float32), FAINTEST)
+        return lambda part: values[:, part]
 
 
 class DiffuseBand(Brightness):
@@ -74,6 +75,8 @@ def _read_galprop(path: Path) -> MapCube | None:
         planes = np.column_stack([table.data[name] for name in table.data.names]).T
         if planes.shape != (len(energies), grid.size) or not (np.diff(energies) > 0).all():
             raise InputError("its table is not one all-sky map for each of its rising energies.")
+        if not np.isfinite(planes).all():
+            raise InputError("it has blank pixels. Use the whole model.")
         ordering = as_ordering(table.header.get("ORDERING", "ring"))
         return _HealpixCube(path, energies, grid, planes, ordering)  # type: ignore[arg-type]
 

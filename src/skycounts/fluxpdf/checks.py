@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
 
 from skycounts.core.arrays import Floats, Ints
-from skycounts.core.errors import InputError
+from skycounts.core.errors import InputError, about
 from skycounts.core.threads import thread_map
 from skycounts.fluxpdf.components import Component, Population
 from skycounts.fluxpdf.fit import ModelFit
@@ -16,6 +17,7 @@ from skycounts.fluxpdf.observation import LazyMap, Map, Observation
 from skycounts.fluxpdf.projection import galactic_directions
 from skycounts.fluxpdf.simulate import Simulator
 from skycounts.inference.error_rates import p_value
+from skycounts.inference.priors import Prior
 from skycounts.sky.healpix import HealpixGrid
 
 _SKIES_PER_POINT = 8
@@ -34,10 +36,27 @@ class _Hemisphere(LazyMap):
         return self.observation.values_at(self.whole, pixels) * share
 
 
+def _resized(population: Population, half: _Hemisphere) -> Population:
+    seen, sizes = half.observation, dict[str, Any]()
+    for key in "amplitude", "total_counts", "total_flux":
+        if (size := getattr(population, key)) is not None:
+            weight = seen.relative_exposure ** (
+                (key == "total_counts") - (population.units == "counts")
+            )
+            if not (own := seen.take(half) @ weight):
+                raise InputError("it has no sources in the region, so it cannot be split.")
+            share = float(own / (seen.take(half.whole) @ weight))
+            sizes[key] = size.scaled(share) if isinstance(size, Prior) else size * share
+    return replace(population, in_space=None, **sizes)
+
+
 def split_hemispheres(
     components: Mapping[str, Component], names: Collection[str], observation: Observation
 ) -> dict[str, Component]:
-    """Each of `names` becomes "NAME north" and "NAME south", with the same priors."""
+    """Each of `names` becomes "NAME north" and "NAME south", with the same priors.
+
+    A population's size, or its prior, is shared between the two as its map is.
+    """
     if not isinstance(observation.grid, HealpixGrid):
         raise InputError("north and south need HEALPix maps.")
     split: dict[str, Component] = {}
@@ -53,8 +72,16 @@ def split_hemispheres(
                 whole = 1.0
             else:
                 whole, component = 1 / observation.mean_exposure, replace(component, units="flux")
-        for side, sign in ("north", 1), ("south", -1):
-            split[f"{name} {side}"] = replace(component, map=_Hemisphere(whole, observation, sign))
+        halves = {
+            "north": _Hemisphere(whole, observation, 1),
+            "south": _Hemisphere(whole, observation, -1),
+        }
+        for side, half in halves.items():
+            part = replace(component, map=half)
+            with about(f"{name} {side}"):
+                split[f"{name} {side}"] = (
+                    _resized(part, half) if isinstance(part, Population) else part
+                )
     return split
 
 

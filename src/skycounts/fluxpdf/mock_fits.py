@@ -36,6 +36,8 @@ def calibrate(
     *,
     max_count: int | None = None,
     fitted_to: Mapping[str, Sequence[str]] | None = None,
+    effort: float = 1.0,
+    max_calls: int = 2_000_000,
     seed: int = 0,
     workers: Workers | None = None,
 ) -> Calibration:
@@ -51,6 +53,8 @@ def calibrate(
         Default: from the observed counts, as in a fit, or else from a mock of the first truth.
     fitted_to
         For each truth, the models to fit to it. Default: all.
+    effort, max_calls
+        Of the sampler in each pixel fit.
     workers
         From `skycounts.core.jobs.workers`, for a cluster or to resume. Default: all local cores.
     """
@@ -68,7 +72,7 @@ def calibrate(
         job = (
             partial(_HistogramJob, truth, chosen, (seed, index), limits, mocks)
             if likelihood == "histogram"
-            else partial(_PixelJob, truth, chosen, (seed, index))
+            else partial(_PixelJob, truth, chosen, (seed, index), effort, max_calls)
         )
         with about(f"truth '{name}'"):
             chunks = (workers or Workers()).map(f"truth-{index}", job, tasks, f"Mocks of {name}")
@@ -166,6 +170,8 @@ class _PixelJob:
     truth: Truth
     models: Mapping[str, JointModel]
     seed: tuple[int, int]
+    effort: float
+    max_calls: int
 
     def __call__(self, task: Task) -> Arrays:
         rng = np.random.default_rng((*self.seed, 2, task[0]))
@@ -174,7 +180,12 @@ class _PixelJob:
         for name, model in self.models.items():
             likelihood = JointLikelihood(model.with_counts(counts), "pixels")
             evidences[name] = compute_evidence(
-                likelihood, model.parameters, error=_PIXEL_ERROR, seed=rng
+                likelihood,
+                model.parameters,
+                error=_PIXEL_ERROR,
+                effort=self.effort,
+                max_calls=self.max_calls,
+                seed=rng,
             )
         ranks = []
         for name, label, component in _compared(self.truth, self.models):

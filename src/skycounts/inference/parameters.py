@@ -32,15 +32,6 @@ class Parameters:
             points[..., index] = prior.quantile(shares[..., index])
         return points
 
-    def log_prior(self, points: ArrayLike) -> Floats:
-        """ln of the prior density along the last axis; -inf outside the bounds."""
-        values = np.asarray(points, dtype=float)
-        total = np.zeros(values.shape[:-1])
-        for index, prior in enumerate(self.priors.values()):
-            inside = np.clip(values[..., index], prior.low, prior.high)
-            total += np.where(inside == values[..., index], prior.log_density(inside), -np.inf)
-        return total
-
     def point(self, values: Mapping[str, float]) -> Floats:
         """The point with these values, one for each free parameter."""
         for name in values:

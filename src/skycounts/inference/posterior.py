@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import unknown
 
-_SUMMARY = {"low_95": 0.025, "low_68": 0.16, "median": 0.5, "high_68": 0.84, "high_95": 0.975}
+QUANTILES = {"low_95": 0.025, "low_68": 0.16, "median": 0.5, "high_68": 0.84, "high_95": 0.975}
 
 
 def effective_size(weights: Floats) -> float:
@@ -26,9 +26,9 @@ def resample(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
 
 def summarize(values: Floats, weights: Floats | None = None) -> dict[str, float]:
     """The median, and the ends of the central 68% and 95% intervals."""
-    shares = list(_SUMMARY.values())
+    shares = list(QUANTILES.values())
     found = np.quantile(values, shares, weights=weights, method="inverted_cdf")
-    return dict(zip(_SUMMARY, found.tolist(), strict=True))
+    return dict(zip(QUANTILES, found.tolist(), strict=True))
 
 
 @dataclass(frozen=True, eq=False)

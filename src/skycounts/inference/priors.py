@@ -27,9 +27,9 @@ class Prior(ABC):
     def quantile(self, share: Floats) -> Floats:
         """The value below which `share` of the prior lies."""
 
-    @abstractmethod
-    def log_density(self, value: Floats) -> Floats:
-        """ln of the density at values between the bounds."""
+    def scaled(self, factor: float) -> Self:
+        """The prior of `factor` times the parameter."""
+        return type(self)(**{key: factor * value for key, value in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,6 @@ class Uniform(Prior):
 
     def quantile(self, share: Floats) -> Floats:
         return self.low + (self.high - self.low) * share
-
-    def log_density(self, value: Floats) -> Floats:
-        return np.full(np.shape(value), -math.log(self.high - self.low))
 
 
 @dataclass(frozen=True)
@@ -64,9 +61,6 @@ class LogUniform(Prior):
 
     def quantile(self, share: Floats) -> Floats:
         return np.asarray(self.low * (self.high / self.low) ** share)
-
-    def log_density(self, value: Floats) -> Floats:
-        return -np.log(value * math.log(self.high / self.low))
 
 
 @dataclass(frozen=True)
@@ -99,7 +93,3 @@ class Gaussian(Prior):
         below, inside = self._cut_shares
         pull = ndtri(np.clip(below + inside * share, 1e-16, 1 - 1e-16))
         return np.asarray(np.clip(self.mean + self.sigma * pull, self.low, self.high))
-
-    def log_density(self, value: Floats) -> Floats:
-        norm = self.sigma * math.sqrt(2 * math.pi) * self._cut_shares[1]
-        return -0.5 * ((value - self.mean) / self.sigma) ** 2 - math.log(norm)

@@ -16,7 +16,6 @@ from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.limits.score import STEP, Summary, add_scores, add_scores_with_signal
 
-BANDS = {"low_95": 0.025, "low_68": 0.16, "median": 0.5, "high_68": 0.84, "high_95": 0.975}
 _PROCESS = 2**18  # photons in the Poisson process that all mocks of one dwarf read from
 _WIDER = math.log(20)
 

@@ -52,6 +52,7 @@ class Response:
 
     true_edges: Floats
     matrix: Floats  # cm2 s, shape (true bins, measured bins)
+    smooth: bool = True  # in true energy; False for one that steps at the edges
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,6 @@ from skycounts.limits.dwarfs import Background, Dwarf, DwarfData
 from skycounts.limits.madhat_files import MadhatData
 from skycounts.limits.matched import MatchedBackground
 from skycounts.limits.response import ideal_response, instrument_response, typical_response
-from skycounts.limits.spectra import MADHAT_RANGE
 from skycounts.sky.sphere import separation
 from skycounts.sky.targets import Target
 
@@ -24,10 +23,11 @@ def dwarfs_from_madhat(
     *,
     ideal: bool = False,
     decay: bool = False,
-    energy: tuple[float, float] = MADHAT_RANGE,
-    aperture_radius: float = 0.5,
+    energy: tuple[float, float] | None = None,
+    aperture_radius: float | None = None,
 ) -> list[DwarfData]:
     """`ideal` counts every photon, as MADHAT does. Otherwise a typical response is applied."""
+    energy, aperture_radius = data.checked_setup(energy, aperture_radius)
     edges, found = np.geomspace(*energy, data.observed.shape[1] + 1), []
     for number, dwarf in dwarfs.items():
         with about(dwarf.name):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +12,29 @@ from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, about
 from skycounts.core.text_tables import read_numbers, read_text
 from skycounts.limits.dwarfs import Dwarf
+from skycounts.limits.spectra import MADHAT_RANGE
+
+
+class Setup(NamedTuple):
+    """How the photons were counted. The defaults are MADHAT's."""
+
+    energy: tuple[float, float] = MADHAT_RANGE  # MeV, binned logarithmically
+    aperture_radius: float = 0.5  # deg
+
+    def __str__(self) -> str:
+        low, high = (each / 1e3 for each in self.energy)
+        return f"{low:.9g} to {high:.9g} GeV, aperture radius {self.aperture_radius:.9g} deg"
+
+    @classmethod
+    def stated_in(cls, text: str) -> Self | None:
+        number = r"(\d+(?:\.\d+)?)"
+        found = re.search(f"{number} to {number} GeV, aperture radius {number} deg", text)
+        if not found:
+            return None
+        low, high, radius = map(float, found.groups())
+        if not (0 < low < high and radius):
+            raise InputError(f"its header states '{found[0]}'. Mend it.")
+        return cls((1e3 * low, 1e3 * high), radius)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +45,15 @@ class MadhatData:
     exposure: Floats  # cm2 s, the same shape
     pmf: Floats  # shape (dwarfs, bins, counts)
     total_pmf: Floats | None = None  # shape (dwarfs, counts)
+    setup: Setup | None = None  # MADHAT's own files do not state it
+
+    def checked_setup(self, energy: tuple[float, float] | None, radius: float | None) -> Setup:
+        """What is given, or else what the files state, or else MADHAT's."""
+        default = self.setup or Setup()
+        setup = Setup(energy or default.energy, radius or default.aperture_radius)
+        if self.setup and not np.allclose(np.hstack(setup), np.hstack(default)):
+            raise InputError(f"the files state {default}, not {setup}. Leave those settings out.")
+        return setup
 
 
 def _whole(values: Floats, what: str, least: int) -> Ints:
@@ -90,6 +123,7 @@ def read_madhat(
         if rows[:, 3].min() <= 0:
             raise InputError(f"ID {labels[rows[:, 3].argmin(), 0]} has no positive exposure.")
         counts = _whole(rows[:, 2], "the counts", 0).reshape(shape)
+        setup = Setup.stated_in(read_text(observed))
     each = _read_pmf(pmf, *counts.shape)
     total = each if shape[1] == 1 else total_pmf and _read_pmf(total_pmf, shape[0], 1)
     return MadhatData(
@@ -97,10 +131,13 @@ def read_madhat(
         rows[:, 3].reshape(shape),
         each,
         total[:, 0] if isinstance(total, np.ndarray) else None,
+        setup,
     )
 
 
-def write_observed(path: Path, observed: Ints, exposure: Floats) -> None:
+def write_observed(
+    path: Path, observed: Ints, exposure: Floats, setup: Setup | None = None
+) -> None:
     """Both have the shape (dwarfs, bins)."""
     labels = np.indices(observed.shape).reshape(2, -1) + 1
     rows = np.c_[labels.T, observed.ravel(), exposure.ravel()]
@@ -109,7 +146,7 @@ def write_observed(path: Path, observed: Ints, exposure: Floats) -> None:
         rows,
         ["%d", "%d", "%d", "%.7g"],
         "\t",
-        header="ID, bin, observed photons, exposure in cm2 s",
+        header=(f"{setup}\n" if setup else "") + "ID, bin, observed photons, exposure in cm2 s",
     )
 
 

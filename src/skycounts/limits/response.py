@@ -74,7 +74,7 @@ def guard_radius(dwarf: Dwarf) -> float:
 
 def ideal_response(edges: Floats, exposure: Floats | float) -> Response:
     """MADHAT's: every photon is counted, at its true energy."""
-    return Response(edges, np.eye(len(edges) - 1) * exposure)
+    return Response(edges, np.eye(len(edges) - 1) * exposure, smooth=False)
 
 
 def typical_response(

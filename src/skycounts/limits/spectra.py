@@ -26,6 +26,10 @@ class Spectra(ABC):
     def photons(self, edges: Floats) -> Floats:
         """Between consecutive true energies in MeV, shape (masses, bins)."""
 
+    def folding_weights(self, edges: Floats) -> Floats:
+        """What multiplies a smooth response that is known at the centres of these true bins."""
+        return self.photons(edges)
+
     def require_bins(self, edges: Floats) -> None:  # noqa: B027
         """Raise unless the spectra can be given in these measured bins."""
 
@@ -61,9 +65,21 @@ class LineSpectra(Spectra):
     def __init__(self, masses: QuantityLike, decay: bool = False) -> None:
         self.masses, self.decay = _masses(masses), decay
 
+    @property
+    def _energies(self) -> Floats:
+        return 1e3 * self.masses / (2 if self.decay else 1)
+
     def photons(self, edges: Floats) -> Floats:
-        energy = 1e3 * self.masses[:, None] / (2 if self.decay else 1)
+        energy = self._energies[:, None]
         return np.where((edges[:-1] < energy) & (energy <= edges[1:]), 2.0, 0.0)
+
+    def folding_weights(self, edges: Floats) -> Floats:
+        """They interpolate the response to the line's own energy."""
+        from scipy.interpolate import CubicSpline
+
+        centers = np.log(edges[1:] * edges[:-1]) / 2
+        spline = CubicSpline(centers, np.eye(len(centers)), extrapolate=False)
+        return np.asarray(2 * np.nan_to_num(spline(np.log(self._energies))))
 
 
 @dataclass(eq=False)

@@ -50,7 +50,15 @@ def _calibrate_fit(run: Run, config: CalibrateConfig, fit: FitConfig, pool: Work
         notes += [note for note in comparison.notes if "CONVERGED" in note]
     kind, limit = fit.likelihood.kind, fit.likelihood.max_count
     calibration = calibrate(
-        truths, models, config.mocks, kind, max_count=limit, seed=config.seed, workers=pool
+        truths,
+        models,
+        config.mocks,
+        kind,
+        max_count=limit,
+        effort=fit.sampler.effort,
+        max_calls=fit.sampler.max_calls,
+        seed=config.seed,
+        workers=pool,
     )
     result = _store(run, calibration, config.false_positive_rate)
     for name, truth in truths.items():

@@ -9,7 +9,7 @@ from astropy.table import Table
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.core.results import read_result
-from skycounts.limits.madhat_files import write_dwarf_names, write_observed, write_pmf
+from skycounts.limits.madhat_files import Setup, write_dwarf_names, write_observed, write_pmf
 from skycounts.report.page import Report, Section, TextTable
 from skycounts.workflows.config.base import Config, InputFile
 from skycounts.workflows.config.lat import Exposure
@@ -27,6 +27,15 @@ def run_export_madhat(config: ExportConfig, out: Path, overwrite: bool = False) 
     with start_run("export-madhat", config, out, overwrite) as run:
         targets, edges = result["targets"], np.array(result["energy_edges_gev"])
         names = [target["name"] for target in targets]
+        for each in result["left_out"]:
+            if each["name"] not in names:
+                raise InputError(
+                    f"target '{each['name']}' failed in that run, so the later IDs would shift. "
+                    "Remove it from the targets, and run again."
+                )
+        setup = Setup((1e3 * edges[0], 1e3 * edges[-1]), result["aperture_radius_deg"])
+        if not np.allclose(edges, np.geomspace(edges[0], edges[-1], len(edges))):
+            raise InputError("MADHAT's files need bins of equal width in ln E. Run with such bins.")
         observed = np.array([target["observed"] for target in targets])
         exposure = np.array([[config.exposure or _exposure(target, edges)] for target in targets])
         table = Table.read(config.distributions)
@@ -36,9 +45,11 @@ def run_export_madhat(config: ExportConfig, out: Path, overwrite: bool = False) 
             table["probability"]
         )
         write_observed(
-            run.folder.file("nobs.dat"), observed, np.broadcast_to(exposure, observed.shape)
+            run.folder.file("nobs.dat"), observed, np.broadcast_to(exposure, observed.shape), setup
         )
-        write_observed(run.folder.file("nobs1b.dat"), observed.sum(axis=1, keepdims=True), exposure)
+        write_observed(
+            run.folder.file("nobs1b.dat"), observed.sum(axis=1, keepdims=True), exposure, setup
+        )
         write_pmf(
             run.folder.file("pmf.dat"),
             pmf[:, 1:, : np.flatnonzero(pmf[:, 1:].any(axis=(0, 1)))[-1] + 1],

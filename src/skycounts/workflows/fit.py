@@ -19,6 +19,7 @@ from skycounts.report.fit_checks import checks_sections, components_section
 from skycounts.report.page import Report, Section
 from skycounts.sky.healpix import HealpixGrid
 from skycounts.sky.healpix_files import write_healpix
+from skycounts.sky.regions import Region
 from skycounts.workflows.config.fit import FitConfig
 from skycounts.workflows.fit_checks import prepare_checks
 from skycounts.workflows.run import Outcome, Run, start_run
@@ -29,13 +30,13 @@ _POOR_FIT = 0.01
 
 def run_fit(config: FitConfig, out: Path, overwrite: bool = False) -> Outcome:
     with start_run("fit", config, out, overwrite) as run:
-        sky = SkyModels(config)
-        elsewhere = None
+        sky = SkyModels(config, config.report_region)
+        models, elsewhere = sky.models(config.model_lists), None
         if config.report_region:
             with about("report_region"):
                 elsewhere = next(iter(sky.bands.values())).region(config.report_region)
-                for band in sky.bands.values():
-                    band.observation.elsewhere(elsewhere)
+                for model in models.values():
+                    _require_maps(model, elsewhere)
         numbers = count()
 
         def fit(models: Mapping[str, JointModel]) -> ModelComparison:
@@ -44,7 +45,7 @@ def run_fit(config: FitConfig, out: Path, overwrite: bool = False) -> Outcome:
             return compare_as_configured(config, models, folder)
 
         checks = prepare_checks(config, sky, fit)
-        comparison = fit(sky.models(config.model_lists))
+        comparison = fit(models)
         checked = checks(comparison)
         result, sections, notes = describe_fit(
             run, comparison, config.checks.predictive_skies, config.seed
@@ -66,6 +67,14 @@ def run_fit(config: FitConfig, out: Path, overwrite: bool = False) -> Outcome:
             sky.simulated,
         )
         return run.finish({**result, "checks": checked.to_dict()}, report)
+
+
+def _require_maps(model: JointModel, region: Region) -> None:
+    for part in model.bins.values():
+        where = part.observation.elsewhere(region)
+        for name in part.components:
+            with about(name):
+                part.counts_map(name, where)
 
 
 def compare_as_configured(

@@ -10,16 +10,17 @@ from skycounts.core.errors import InputError, about
 from skycounts.core.progress import progress
 from skycounts.emission.pppc import read_pppc
 from skycounts.limits import madhat_files, spectra
-from skycounts.limits.dwarfs import Dwarf, DwarfData
+from skycounts.limits.dwarfs import DwarfData
 from skycounts.limits.inputs import (
     dwarf_from_photons,
     dwarf_of_target,
     dwarfs_from_madhat,
     require_apart,
 )
+from skycounts.limits.madhat_stack import madhat_limits
 from skycounts.limits.response import TYPICAL, guard_radius
 from skycounts.limits.results import Limits
-from skycounts.limits.stack import calibrated_limits, madhat_limits
+from skycounts.limits.stack import calibrated_limits
 from skycounts.report.limits import limits_report
 from skycounts.sky.targets import read_targets
 from skycounts.workflows.config.limits import FileLimitsConfig, PhotonLimitsConfig, SpectrumSettings
@@ -71,6 +72,8 @@ def _from_files(config: FileLimitsConfig) -> tuple[list[DwarfData], list[str]]:
             "the default method needs the distribution of each dwarf's total count, for the "
             "correlation between bins. Name MADHAT's one-bin file in data.total_pmf."
         )
+    with about(files.observed):
+        setup = data.checked_setup(files.energy, files.aperture_radius)
     with about(config.dwarfs):
         dwarfs = dwarfs_from_madhat(
             data,
@@ -80,9 +83,8 @@ def _from_files(config: FileLimitsConfig) -> tuple[list[DwarfData], list[str]]:
             energy=files.energy,
             aperture_radius=files.aperture_radius,
         )
-    return dwarfs, [] if ideal else [
-        f"{TYPICAL} The aperture's radius is taken to be {files.aperture_radius:g} deg."
-    ]
+    notes = [] if ideal else [TYPICAL]
+    return dwarfs, notes if data.setup else [*notes, f"The files are taken to hold {setup}."]
 
 
 def _from_photons(config: PhotonLimitsConfig, run: Run) -> tuple[list[DwarfData], list[str], bool]:
@@ -95,10 +97,7 @@ def _from_photons(config: PhotonLimitsConfig, run: Run) -> tuple[list[DwarfData]
             listed = [dwarf_of_target(target) for target in targets]
     else:
         targets = [each.build() for each in config.dwarfs]
-        listed = [
-            Dwarf(d.name, d.log10_j, d.error_up, d.error_down, d.scale_angle, d.j_angle)
-            for d in config.dwarfs
-        ]
+        listed = [each.dwarf() for each in config.dwarfs]
     require_apart(targets, config.sampling.aperture_radius)
     fields, dwarfs, notes = Fields(config), [], list[str]()
     fields.prepare(targets, run.checkpoints())

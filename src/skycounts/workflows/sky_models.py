@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,8 @@ from skycounts.workflows.config.values import MapFile, value_of
 class BandModels:
     """One energy bin: its observation, and its components, each built when first needed."""
 
-    def __init__(self, band: Band) -> None:
+    def __init__(self, band: Band, also: RegionSettings | None = None) -> None:
+        """Maps that are made from photons cover the region `also` too."""
         self._band, self._maps = band, dict[MapFile, HealpixMap]()
         self._components: dict[str, Component] = {}
         self.notes: list[str] = []
@@ -48,15 +51,14 @@ class BandModels:
         if data.photons and isinstance(counts, HealpixGrid):
             from skycounts.workflows.lat_data import healpix_inputs
 
-            pixels = np.flatnonzero(region.mask(counts))
+            photons, grid = data.photons, counts
+            maps_in = partial(healpix_inputs, photons, photons.selection, grid)
             with about("data.photons"):
-                made = healpix_inputs(
-                    data.photons,
-                    data.photons.selection,
-                    counts,
-                    pixels,
-                    data.photons.spectral_index,
-                )
+                made = maps_in(np.flatnonzero(region.mask(grid)), photons.spectral_index)
+            if also:
+                with about("report_region"):
+                    both = np.flatnonzero(region.mask(grid) | self.region(also).mask(grid))
+                    made = replace(maps_in(both, photons.spectral_index), psf=made.psf)
             counts, exposure, psf = made.counts, made.exposure, made.psf
             self.notes, self.simulated = list(made.notes), made.simulated
         self.observation = Observation(counts, psf=psf, exposure=exposure, region=region)
@@ -165,11 +167,11 @@ def _read_psf_table(path: Path) -> RadialPSF:
 class SkyModels:
     """All energy bins of a sky."""
 
-    def __init__(self, sky: Sky) -> None:
+    def __init__(self, sky: Sky, also: RegionSettings | None = None) -> None:
         self._shared, self.bands = set(sky.shared), {}
         for label, band in sky.energy_bins.items():
             with about(f"energy bin '{label}'") if label else nullcontext():
-                self.bands[label] = BandModels(band)
+                self.bands[label] = BandModels(band, also)
 
     @property
     def notes(self) -> list[str]:
@@ -191,11 +193,10 @@ class SkyModels:
                 components = split_hemispheres(components, hemispheres, band.observation)
             bins[label] = SkyModel(band.observation, components)
             for name in bins[label].parameters.names:
-                setting = re.sub(r"\.\d+$", "", name)  # breaks and slopes are numbered
-                whole = (
-                    re.sub(r" (north|south)(\.\w+)$", r"\2", setting) if hemispheres else setting
-                )
-                if self._shared & {setting, whole}:
+                whole = re.sub(r" (north|south)(\.\w+(\.\d+)?)$", r"\2", name)
+                own = {name, whole} if hemispheres else {name}
+                lists = {re.sub(r"\.\d+$", "", each) for each in own}  # all breaks or slopes
+                if self._shared & (own | lists):
                     shared.add(name)
         return JointModel(bins, shared)
 

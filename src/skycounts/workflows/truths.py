@@ -21,7 +21,10 @@ def build_truth(settings: TruthSettings, fit: FitConfig) -> tuple[Truth, list[st
         fitted = sky.model([name for name in settings.model if name in fit.component_names])
         likelihood = JointLikelihood(fitted, fit.likelihood.kind, fit.likelihood.max_count)
         with single_threaded_blas():
-            values = maximize(likelihood).values
+            best = maximize(likelihood)
+        if not best.converged:
+            raise InputError("the best fit did not converge. Give the parameters' values.")
+        values = best.values
     if missing := [name for name in model.parameters.names if name not in values]:
         raise InputError(
             f"{', '.join(missing)} must have a value. Give it under `parameters`, or write "

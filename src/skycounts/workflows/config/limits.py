@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from skycounts.core.errors import InputError, about
+from skycounts.limits.dwarfs import Dwarf
 from skycounts.workflows.config.base import (
     Config,
     Degrees,
@@ -56,7 +57,8 @@ class LimitSettings(Config):
     method: Literal["calibrated", "madhat"] = "calibrated"
     weights: Literal["optimal", "equal"] = "optimal"
     """`equal` is for `method: madhat`."""
-    confidence: float = Field(0.95, gt=0.5, le=0.999)
+    confidence: float = Field(0.95, ge=0.6, le=0.999)
+    """The default method needs at least 0.9."""
     mocks: int = Field(40_000, ge=2000, le=1_000_000)
     """Skies without a signal. They set the least p-value, and the noise of the limits."""
 
@@ -76,9 +78,10 @@ class MadhatFiles(Section):
     """The one-bin file, for the correlation between bins. Default: pmf1b.dat beside `pmf`."""
     names: InputFile | None = None
     """Lines of ID and name. Default: dwarf_ids.tsv beside `pmf`, or in the folder above."""
-    energy: EnergyRange = (1e3, 1e5)
-    """The files do not state their range, which is binned logarithmically, or their aperture."""
-    aperture_radius: Annotated[Degrees, Field(gt=0, le=10)] = 0.5
+    energy: EnergyRange | None = None
+    """Binned logarithmically. Default: what `export-madhat` wrote, or MADHAT's 1 to 100 GeV."""
+    aperture_radius: Annotated[Degrees, Field(gt=0, le=10)] | None = None
+    """Default: what `export-madhat` wrote, or MADHAT's 0.5 deg."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -113,12 +116,18 @@ class FileLimitsConfig(LimitSettings):
 class DwarfSettings(TargetSettings):
     log10_j: float
     """GeV2 / cm5, within `j_angle`."""
-    error_up: float = 0.0
-    """In dex."""
-    error_down: float = 0.0
+    error: float = 0.0
+    """In dex, up and down."""
+    error_up: float | None = None
+    error_down: float | None = None
     scale_angle: Degrees | None = None
     """The NFW scale radius over the distance. Default: a point."""
     j_angle: Degrees = 0.5
+
+    def dwarf(self) -> Dwarf:
+        errors = (self.error if own is None else own for own in (self.error_up, self.error_down))
+        up, down = map(abs, errors)
+        return Dwarf(self.name, self.log10_j, up, down, self.scale_angle, self.j_angle)
 
 
 class PhotonLimitsConfig(LimitSettings, FieldConfig):

@@ -26,14 +26,14 @@ class TruthSettings(Section):
     """The sky to simulate."""
 
     model: list[str]
-    """The name of one of the fit's models, or a list of components. Default: the last model."""
+    """One of the fit's models, or a list of components. Default: the model of the truth's name."""
     parameters: Literal["best-fit"] | None = None
     """Values for the free parameters, as `{halo: {norm: 1.5}}`; or `best-fit` to the counts."""
     changes: Sky
     """Settings that differ from the fit's. A component that is new here joins the model."""
 
 
-def _whole_truth(content: Any, fit: FitConfig) -> Any:
+def _whole_truth(content: Any, fit: FitConfig, name: str | None = None) -> Any:
     """A truth as the user writes it, with everything that it takes from the fit filled in."""
     content = {} if content is None else content
     if not isinstance(content, dict):
@@ -44,14 +44,25 @@ def _whole_truth(content: Any, fit: FitConfig) -> Any:
         changes = changed(changes, {"components": truth.pop("parameters")})
     elif values not in (None, "best-fit"):
         raise InputError("parameters is `best-fit`, or values such as {halo: {norm: 1.5}}.")
-    sky, model = fit.varied(changes), truth.get("model") or list(fit.model_lists)[-1]
+    sky, model = fit.varied(changes), truth.get("model") or _default_model(fit, name)
     if not isinstance(model, list):
         if str(model) not in fit.model_lists:
             raise unknown("model", model, fit.model_lists)
         model = fit.model_lists[str(model)]
-    named = [name for band in sky["energy_bins"].values() for name in band["components"]]
-    added = [name for name in dict.fromkeys(named) if name not in [*fit.component_names, *model]]
+    for key in values if isinstance(values, dict) else ():
+        if key not in model:
+            raise InputError(f"parameters has '{key}', which the model lacks. Choose its model.")
+    named = [key for band in sky["energy_bins"].values() for key in band["components"]]
+    added = [key for key in dict.fromkeys(named) if key not in [*fit.component_names, *model]]
     return {**truth, "model": [*model, *added], "changes": sky}
+
+
+def _default_model(fit: FitConfig, name: str | None) -> str:
+    if name in fit.model_lists:
+        return name
+    if len(fit.model_lists) > 1:
+        raise InputError(f"give the model to simulate: one of {', '.join(fit.model_lists)}.")
+    return next(iter(fit.model_lists))
 
 
 def _check_truth(truth: TruthSettings) -> None:
@@ -74,7 +85,10 @@ class SimulateConfig(Config):
         truth = {key: content[key] for key in content if key in TruthSettings.model_fields}
         rest = {key: content[key] for key in content if key not in own and key not in truth}
         if "fit" not in content and {"components", "energy_bins"} & set(rest):
-            own, truth, rest = {**own, "fit": rest}, {"parameters": "best-fit", **truth}, {}
+            models = rest.get("models")
+            last = list(models)[-1] if isinstance(models, dict) and models else None
+            own, rest = {**own, "fit": rest}, {}
+            truth = {"model": last, "parameters": "best-fit", **truth}
         for key in rest:
             raise unknown("key", key, ["fit", *TruthSettings.model_fields, "maps", "seed"])
         return {"truth": truth, **own}
@@ -115,7 +129,7 @@ class CalibrateConfig(Config):
         whole = {}
         for name, truth in content.items():
             with about(name):
-                whole[name] = _whole_truth(truth, fit)
+                whole[name] = _whole_truth(truth, fit, str(name))
         for name, truth in (truths := validate(whole)).items():
             with about(name):
                 _check_truth(truth)

@@ -23,7 +23,7 @@ from skycounts.workflows.config.base import (
     in_unit,
     with_unit,
 )
-from skycounts.workflows.config.components import ComponentSettings, kinds_in
+from skycounts.workflows.config.components import KINDS, ComponentSettings, kinds_in
 from skycounts.workflows.config.lat import PhotonData, Selection
 from skycounts.workflows.config.position import Position
 from skycounts.workflows.config.values import Choice, MapFile
@@ -131,26 +131,48 @@ class Band(Section):
         return self
 
 
+# Ways to say one thing: a change that gives one of them drops the others.
+_ALTERNATIVES = (
+    {"amplitude", "total_counts", "total_flux", "match"},
+    {"uniform", "log_uniform", "gaussian"},
+    {"sphere", "disk"},
+    {"power_law", "log_normal"},
+    {"photons", "spectrum"},
+)
+# Settings that go when the key that they belong to changes.
+_DEPENDENTS = {
+    "profile": {"slope", "alpha"},
+    "file": {"column", "analytic"},
+    "analytic": {"file", "energy"},
+}
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    dropped = {"center"} & set(new)  # a position is replaced whole
+    for key in (key for key in new if new[key] is not None):
+        dropped.update(*(group - {key} for group in _ALTERNATIVES if key in group))
+        dropped.update(_DEPENDENTS.get(key, ()) if new[key] != old.get(key) else ())
+    kept = {key: value for key, value in old.items() if key not in dropped}
+    return kept | {key: _merged(kept.get(key), value) for key, value in new.items()}
+
+
 def changed(base: dict[str, Any], changes: Any) -> dict[str, Any]:
-    """The settings of a `Band`, with some replaced: keys of `data`, `region` and of components."""
+    """The settings of a `Band`, changed at any depth. A PSF is replaced whole."""
     if not isinstance(changes, dict):
         raise InputError("expected 'key: value' settings, such as components.")
-
-    def merged(old: Any, new: Any) -> Any:
-        return {**old, **new} if isinstance(old, dict) and isinstance(new, dict) else new
-
     result = {**base, **changes}
-    for key in ("data", "region", "components"):
-        if key in changes:
-            result[key] = merged(base.get(key), changes[key])
-    if isinstance(base.get("components"), dict) and isinstance(changes.get("components"), dict):
-        for name, new in changes["components"].items():
-            old = base["components"].get(name)
-            if kinds_in(new) in ([], kinds_in(old)):
-                sizes = {"amplitude", "total_counts", "total_flux", "match"}
-                if isinstance(old, dict) and isinstance(new, dict) and sizes & set(new):
-                    old = {key: value for key, value in old.items() if key not in sizes}
-                result["components"][name] = merged(old, new)
+    for key in {"data", "region"} & set(changes):
+        result[key] = _merged(base.get(key), changes[key])
+    old, new = base.get("components"), changes.get("components")
+    if isinstance(old, dict) and isinstance(new, dict):
+        result["components"] = old | {
+            name: _merged(old.get(name), own)
+            if kinds_in(own) in ([], kinds_in(old.get(name)))
+            else own
+            for name, own in new.items()
+        }
     return result
 
 
@@ -179,6 +201,19 @@ class Sky(Section):
         bands = {label: changed(common, own or {}) for label, own in bins.items()}
         shared = _settings_in(common).difference(*map(_settings_in, bins.values()))
         return {"shared": sorted(shared) if len(bins) > 1 else [], **rest, "energy_bins": bands}
+
+    @model_validator(mode="after")
+    def _shares_settings(self) -> Self:
+        known = {
+            f"{name}.{key}{number}"
+            for band in self.energy_bins.values()
+            for name, settings in band.components.items()
+            for key in dict.fromkeys(key for kind in KINDS.values() for key in kind.model_fields)
+            for number in ("", *(f".{n}" for n in range(1, len(_listed(settings, key)) + 1)))
+        }
+        for setting in set(self.shared) - known:
+            raise unknown("shared setting", setting, sorted(known))
+        return self
 
     def varied(self, changes: Any) -> dict[str, Any]:
         """The content of a `Sky` like this one, with `changes` in every bin or in named ones."""
@@ -213,6 +248,10 @@ class Sky(Section):
             del content["shared"]
             return {**content.pop("energy_bins")[""], **content}
         return content
+
+
+def _listed(settings: Section, key: str) -> list[Any]:
+    return value if isinstance(value := getattr(settings, key, None), list) else []
 
 
 def _settings_in(band: Any) -> set[str]:
