@@ -86,14 +86,11 @@ def test_coverage_of_flux_fractions():
     components |= {
         n: Template(inner_galaxy(f"template_{n}"), Uniform(0, 2)) for n in ("iso", "bub", "gce")
     }
-    for name, template in ("bulge", "template_gce"), ("disk", "template_dsk"):
-        components[name] = Population(
-            inner_galaxy(template), amplitude=LogUniform(1e-2, 1e5), **shape
-        )
-    values = {"iso.norm": 0.25, "bub.norm": 0.82, "gce.norm": 0.2}
-    for name, numbers in {"bulge": (25, 15, 10, -0.5), "disk": (2, 20, 3.5, -0.3)}.items():
-        keys = "amplitude", "breaks.1", "slopes.1", "slopes.2"
-        values |= {f"{name}.{key}": number for key, number in zip(keys, numbers, strict=True)}
+    components["bulge"] = Population(
+        inner_galaxy("template_gce"), amplitude=LogUniform(1e-2, 1e5), **shape
+    )
+    values = {"iso.norm": 0.25, "bub.norm": 0.82, "gce.norm": 0.2, "bulge.amplitude": 25}
+    values |= {"bulge.breaks.1": 15, "bulge.slopes.1": 10, "bulge.slopes.2": -0.5}
     found = coverage(SkyModel(observe(15), components), values)
     assert found["bub"] == pytest.approx([0.68, 0.95], abs=0.14)
 

@@ -19,10 +19,10 @@ from skycounts.emission.sources import Source
 from skycounts.emission.spatial_forms import Diffuse, Point
 from skycounts.emission.spectral_forms import Spectrum
 from skycounts.lat.folding_cells import Cells
-from skycounts.lat.folding_maps import MapImage, cloud_image, diffuse_image, project
+from skycounts.lat.folding_maps import MapImage, cloud_image, diffuse_image
 from skycounts.lat.folding_points import PointImage
 from skycounts.lat.folding_response import FieldResponse
-from skycounts.sky.sphere import local_axes
+from skycounts.sky.sphere import local_axes, project
 
 Image = PointImage | MapImage
 

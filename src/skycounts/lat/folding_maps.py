@@ -19,7 +19,7 @@ from skycounts.emission.diffuse import Singles
 from skycounts.emission.spatial_forms import Cloud
 from skycounts.lat.folding_cells import GAUSS_RULES, Cells
 from skycounts.lat.folding_response import CHORDS, containment_radius
-from skycounts.sky.sphere import local_axes
+from skycounts.sky.sphere import local_axes, project, unproject
 
 # Each plane's value at some directions, shape (planes, directions).
 SkyFunction = Callable[[Floats], Floats | Singles]
@@ -29,12 +29,6 @@ _WIDEST = np.radians(30)  # the margin of diffuse emission around a field
 _COARSE = np.radians(0.25)
 _EXPOSURE_STEP = np.radians(1)
 _PIECE = 2**14
-
-
-def project(axes: Floats, directions: Floats) -> Floats:
-    """x and y in the equal-area projection about `axes[2]`, in rad."""
-    local = axes @ directions
-    return np.asarray(local[:2] * np.sqrt(2 / np.maximum(1 + local[2], 1e-12)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +45,7 @@ class _Grid:
 
     def directions(self) -> Floats:
         y, x = (np.indices((self.size, self.size)).reshape(2, -1) - self.half) * self.step
-        quarter = np.minimum((x * x + y * y) / 4, 1)
-        shrink = np.sqrt(1 - quarter)
-        return np.asarray(self.axes.T @ np.array([x * shrink, y * shrink, 1 - 2 * quarter]))
+        return unproject(self.axes, x, y)
 
     def interpolate(self, values: Floats | Singles, other: "_Grid") -> Singles:
         """From this grid's nodes, (planes, nodes), to those of `other`: (planes, rows, columns)."""

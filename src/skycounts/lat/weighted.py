@@ -3,17 +3,18 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.core.threads import pieces
+from skycounts.emission.spectral_forms import log_quadrature
 from skycounts.lat.observation import Observation
 from skycounts.sky.frames import rotate
 from skycounts.sky.healpix import HealpixGrid, HealpixMap
 from skycounts.sky.psf import RadialPSF
 from skycounts.sky.sphere import Cone, lon_lat, separation, unit_vectors
 
-_NODES_PER_DECADE = 24
 _PSF_PLACES = 32
 
 
@@ -93,11 +94,6 @@ def _farthest_corner(grid: HealpixGrid, pixels: Ints, center: Floats) -> float:
 
 def _spectrum(band: tuple[float, float], index: float) -> tuple[Floats, Floats]:
     """Gauss-Legendre nodes in log energy, and the share of the flux that each stands for."""
-    low, high = np.log(band)
-    nodes, weights = np.polynomial.legendre.leggauss(
-        8 + int(_NODES_PER_DECADE * (high - low) / np.log(10))
-    )
-    log_energy = low + (high - low) * (nodes + 1) / 2
-    exponent = (1 - index) * log_energy
-    weights = weights * np.exp(exponent - exponent.max())
-    return np.exp(log_energy), weights / weights.sum()
+    energy, widths = log_quadrature(np.array(band), step=0.25)
+    weights = widths * softmax(-index * np.log(energy))
+    return energy, weights / weights.sum()

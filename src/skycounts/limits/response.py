@@ -13,6 +13,7 @@ from skycounts.emission.sightlines import SphericalBrightness
 from skycounts.lat.instrument import Instrument
 from skycounts.limits.dwarfs import Dwarf, Response
 from skycounts.sky.psf import KingPSF, RadialPSF
+from skycounts.sky.sphere import ring_share
 
 TYPICAL = (
     "The files give no response, so a typical one of P8R3_SOURCE is assumed: its PSF, an energy "
@@ -22,6 +23,7 @@ _RESOLUTION = 0.08
 _STEP = np.log(10) / 32  # of the true energies
 _RINGS, _QUANTILES = 96, 128
 # King profiles that fit the containment of P8R3_SOURCE_V3, front and back, from 0.3 to 0.8 deg.
+# The fit in backgrounds.source_light follows the wings, and is up to 7% off at these radii.
 _KING_ENERGY = (316.0, 1e3, 3162.0, 1e4, 31623.0, 1e5)
 _KING_SIGMA = (0.464, 0.188, 0.0808, 0.0433, 0.0448, 0.0506)
 _KING_GAMMA = (1.47, 1.57, 1.62, 1.65, 1.83, 2.02)
@@ -61,9 +63,8 @@ def containment(dwarf: Dwarf, psfs: Sequence[RadialPSF], aperture: float, decay:
     offset = ((rings + np.r_[0, rings[:-1]]) / 2)[:, None]
     shares = []
     for psf in psfs:
-        blur = np.maximum(psf.containment_radius((np.arange(_QUANTILES) + 0.5) / _QUANTILES), 1e-9)
-        cosine = (offset**2 + blur**2 - aperture**2) / (2 * offset * blur)
-        shares.append(flux @ np.arccos(np.clip(cosine, -1, 1)).mean(axis=1) / np.pi)
+        blur = psf.containment_radius((np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+        shares.append(flux @ ring_share(blur, offset, aperture).mean(axis=1))
     return np.array(shares)
 
 

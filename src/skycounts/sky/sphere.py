@@ -48,6 +48,25 @@ def local_axes(center: Floats) -> Floats:
     return np.array([unit_vectors(lon + 90, 0 * lat), unit_vectors(lon, lat + 90), center])
 
 
+def project(axes: Floats, directions: Floats) -> Floats:
+    """x and y in Lambert's equal-area projection about `axes[2]`, in rad."""
+    local = axes @ directions
+    return np.asarray(local[:2] * np.sqrt(2 / np.maximum(1 + local[2], 1e-12)))
+
+
+def unproject(axes: Floats, x: Floats, y: Floats) -> Floats:
+    quarter = np.minimum((x * x + y * y) / 4, 1)
+    shrink = np.sqrt(1 - quarter)
+    return np.asarray(axes.T @ np.array([x * shrink, y * shrink, 1 - 2 * quarter]))
+
+
+def ring_share(ring: Floats, distance: Floats, radius: float) -> Floats:
+    """The share of a small ring that lies in a circle of `radius`, centred `distance` away."""
+    ring, distance = np.maximum(ring, 1e-9), np.maximum(distance, 1e-9)
+    cosine = (ring**2 + distance**2 - radius**2) / (2 * ring * distance)
+    return np.asarray(np.arccos(np.clip(cosine, -1, 1)) / np.pi)
+
+
 @dataclass(frozen=True)
 class Cone:
     """A circle on the sky: ICRS centre and radius, in deg."""

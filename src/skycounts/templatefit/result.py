@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from skycounts.core.arrays import Floats
+from skycounts.core.display import html_summary
 from skycounts.core.errors import InputError, unknown
 from skycounts.core.threads import pieces
 from skycounts.core.units import QuantityLike, degrees
@@ -191,6 +192,12 @@ class TemplateFit:
             f"{self.field.voxels.counts.sum():,.0f} photons {state}, with "
             f"ln L = {self.log_likelihood:.2f}."
         )
+
+    def _repr_html_(self) -> str:
+        ranked = sorted(self.results.values(), key=lambda each: -each.npred)[:20]
+        rows = [(r.source.name, r.npred, r.ts, r.flux, r.flux_error) for r in ranked]
+        header = "Brightest sources", "Photons", "TS", "Flux / (cm2 s)", "Error"
+        return html_summary(str(self), header, rows, self.notes)
 
     def expected_counts(self, centers: Floats, radius: QuantityLike) -> Floats:
         """The counts in exact circles at ICRS unit vectors (3, n), shape (n, bins)."""
