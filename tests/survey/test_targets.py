@@ -22,13 +22,16 @@ def assert_right(targets):
     "text",
     [
         "name,ra,dec\nUrsa Minor,227.25,67.225\nÉquateur,15,-0.5\n",
-        "\ufeffName;RA (deg);Dec (deg);;\r\nUrsa Minor;227,25;67,225;;\r\n;;;;\r\nÉquateur;15;\u22120,5;;",
-        "My dwarfs\n\nTarget\tRAJ2000\tDEJ2000\nUrsa Minor\t15:09:00\t+67:13:30\nÉquateur\t1:00:00\t-00:30:00",
+        "\ufeffName;RA (deg);Dec (deg);;\r\nUrsa Minor;227,25;67,225;;\r\n;;;;\r\n"
+        "Équateur;15;\u22120,5;;",
+        "My dwarfs\n\nTarget\tRAJ2000\tDEJ2000\nUrsa Minor\t15:09:00\t+67:13:30\n"
+        "Équateur\t1:00:00\t-00:30:00",
         "galaxy, ra, dec\nUrsa Minor, 15h09m00s, 67d13m30s\nÉquateur, 01 00 00.0, -0°30\u2032\n",
         '# name ra_deg dec_deg\n"Ursa Minor"  227.25 67.225\n# a remark\nÉquateur 15.0 -.5\n',
         "# columns: name, ra, dec\ndec,ra_hours,name\n67.225,15.15,Ursa Minor\n-0.5,1,Équateur\n",
         "name,ra,dec\n,h,deg\nUrsa Minor,15.15,67.225\nÉquateur,1,-0.5\n",
         "name,ra_deg,ra_hms,dec\nUrsa Minor,227.25,15:09:00,67.225°\nÉquateur,15,1:00:00,-0.5 deg",
+        'name,ra,dec,note\nUrsa Minor,227.25,67.225,"two\nlines"\nÉquateur,15,-0°30\'00",',
         f"name,l,b\nUrsa Minor,{L[0]},{B[0]}\nÉquateur,{L[1] - 360},{B[1]}\n",
     ],
 )
@@ -82,6 +85,7 @@ def test_other_columns_are_kept(tmp_path):
         ("name,ra,dec\na,1,5,2,5", "5 cells under 3 titles"),
         ("name,ra,dec\na,1,2\na,3,4", "'a' is used twice"),
         ("name,ra,ra_deg,dec\na,1,2,3", "disagree"),
+        ('name,ra,dec,note\na,1,2,"open\nb,3,4,x', "quote left open"),
         ("# %ECSV 1.0\nname ra dec", "not valid ECSV"),
     ],
 )

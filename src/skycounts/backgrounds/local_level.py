@@ -49,8 +49,7 @@ class DiffuseMap:
         aperture = 4 * np.pi * np.sin(np.radians(radius) / 2) ** 2
         sizes = self.exposure(self._cells) * side**2 / aperture
         self.n_apertures = float(used.sum() * side**2 / aperture)
-        # Half a photon in the whole field keeps an empty bin possible.
-        self.spectrum: Floats = (np.maximum(diffuse.sum(axis=0), 0) + 0.5) / sizes.sum(axis=0)
+        self.spectrum = _steadied(diffuse.sum(axis=0), sizes.sum(axis=0), bin_centers(samples.bins))
         self._found, self._expected = diffuse.sum(axis=1), sizes @ self.spectrum
         self.edges: Floats = max(guard, radius) + margin + 2 * radius * _RING_EDGES
 
@@ -102,6 +101,16 @@ class DiffuseMap:
         )
         found, expected = np.moveaxis(sums[:, 1:] - sums[:, :1], 2, 0) + _STEADYING
         return np.column_stack([np.maximum(found / expected, 0.05), np.ones(len(sums))])
+
+
+def _steadied(counts: Floats, sizes: Floats, energy: Floats) -> Floats:
+    """`counts` over `sizes`, with nearly empty bins drawn towards the likeliest power law."""
+    counts = np.maximum(counts, 0) + 0.5 / len(counts)
+    laws = sizes * (energy / energy[0]) ** np.linspace(-4, 2, 121)[:, None]
+    laws *= counts.sum() / laws.sum(axis=1, keepdims=True)
+    law = laws[np.argmax(np.log(laws) @ counts)]
+    weight = 1 / (law + 1)  # a prior of at most one photon
+    return np.asarray((counts + weight * law) / (1 + weight) / sizes)
 
 
 @kernel

@@ -85,7 +85,10 @@ class _Fit:
             return np.asarray(factors * flat.sum() / (factors @ flat)[:, None])
 
         source = tilted(_HARDER) * flat * (_SOURCE * np.sqrt(flat.sum() + 1) / flat.sum())[:, None]
-        means = diffuse[:, None] * tilted(_TILT) + places.light[:, None] + source
+        # The field's spectrum already holds such sources, so the rest of it is softer.
+        unlisted = self.weights @ source
+        softer = np.maximum(1 + unlisted.sum() / flat.sum() - unlisted / flat, 0.2)
+        means = diffuse[:, None] * (tilted(_TILT) * softer) + places.light[:, None] + source
         smooth = self.weights * (_SOURCE == 0)
         scatter = np.where(_SOURCE > 0, np.sqrt(smooth @ _SCATTER**2 / smooth.sum()), _SCATTER)
         variance = (scatter * diffuse.sum(axis=1)[:, None]) ** 2 + (0.3 * source.sum(axis=1)) ** 2

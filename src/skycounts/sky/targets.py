@@ -4,7 +4,7 @@ import csv
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 MAX_TARGETS = 100_000
 
+_LINES_BEFORE_TITLES = 500
 _NAMES = "name", "target", "target_name", "source_name", "source", "object", "main_id", "id"
 _AXES = {
     "ra": "ra|rightascension|alpha",
@@ -112,45 +113,41 @@ def _from_table(table: "Table") -> list[Target]:
 
 def _from_text(text: str) -> list[Target]:
     lines = text.splitlines()
-    for start, line in enumerate(lines[:200]):
-        for separator in "\t;,| ":
-            titles = _rows([line.lstrip("# ")], separator)[0]
-            if _position_columns(titles) and not (
-                line.startswith("#") and _has_titles(lines, start)
-            ):
-                rows = [
-                    (f"line {number}", row)
-                    for number, row in enumerate(_rows(lines[start + 1 :], separator), start + 2)
-                    if "".join(row).strip("-=+: ")
-                    and not lines[number - 1].lstrip().startswith("#")
-                    and row != titles
-                ]
-                units = [""] * len(titles)
-                if rows and not re.search(r"\d", "".join(rows[0][1])):
-                    cells = [_plain(cell) for cell in rows[0][1]]
-                    if set(cells) & set(_UNITS) and len(cells) == len(titles):
-                        units = rows.pop(0)[1]
-                return _targets(titles, units, rows)
-    raise _no_position(lines[0][:80] if lines else "")
+    start, separator, titles = _titles_in(lines)
+    body = ["" if line.lstrip().startswith("#") else line for line in lines[start + 1 :]]
+    rows = [
+        (f"line {start + 1 + number}", row)
+        for number, row in _rows(body, separator)
+        if "".join(row).strip("-=+: ") and row != titles
+    ]
+    units, first = [""] * len(titles), rows[0][1] if rows else []
+    if len(first) == len(titles) and not re.search(r"\d", "".join(first)):
+        units = rows.pop(0)[1] if set(map(_plain, first)) & set(_UNITS) else units
+    return _targets(titles, units, rows)
 
 
-def _has_titles(lines: list[str], comment: int) -> bool:
-    """Whether the first line after a comment holds titles, so that the comment does not."""
-    line = next((each for each in lines[comment:] if each.strip() and each[0] != "#"), "")
-    return any(_position_columns(_rows([line], separator)[0]) for separator in "\t;,| ")
+def _titles_in(lines: list[str]) -> tuple[int, str, list[str]]:
+    """The line of titles, its separator and its cells. A comment serves if no other line does."""
+    found = [
+        (line.startswith("#"), number, separator, titles)
+        for number, line in enumerate(lines[:_LINES_BEFORE_TITLES])
+        for separator in "\t;,| "
+        if _position_columns(titles := next(_rows([line.lstrip("# ")], separator, False))[1])
+    ]
+    if not found:
+        raise _no_position(lines[0][:80] if lines else "")
+    return min(found, key=lambda each: (each[0], -each[1] if each[0] else each[1]))[1:]
 
 
-def _rows(lines: list[str], separator: str) -> list[list[str]]:
+def _rows(lines: list[str], separator: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of its last line. A cell in quotes may span several."""
+    stripped = (line.strip(" ") + "\n" for line in lines)
+    reader = csv.reader(stripped, delimiter=separator, skipinitialspace=True, strict=strict)
     try:
-        return [
-            [
-                cell.strip()
-                for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            ]
-            for line in (map(str.strip, lines) if separator == " " else lines)
-        ]
+        for row in reader:
+            yield reader.line_num, [cell.strip() for cell in row]
     except csv.Error as error:
-        raise InputError(f"it is not a table: {error}.") from error
+        raise InputError(f"it is not a table ({error}). Is a quote left open?") from error
 
 
 def _plain(title: str) -> str:

@@ -1,5 +1,6 @@
 """`skycounts background`: which background model describes the sky around each target?"""
 
+import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -122,6 +123,7 @@ def compare_at(
     failures = {name: str(each["failure"]) for name, each in records.items() if "failure" in each}
     records = {name: each for name, each in records.items() if name not in failures}
     if not records:
+        shutil.rmtree(run.checkpoints())  # nothing in it is worth resuming
         raise InputError(f"target '{targets[0].name}': {failures[targets[0].name]}")
     sets = {t.name: t.columns.get("set", ALL) for t in targets if t.name not in uncounted}
     comparisons = {name: BackgroundComparison.from_arrays(each) for name, each in records.items()}
