@@ -170,6 +170,12 @@ def test_a_bright_neighbour_is_predicted_and_masked(flat):
     assert 0.07 < light[:, 0].mean() / (PER_APERTURE * SPECTRUM[0]) < 0.11
 
 
+def test_close_sources_do_not_count_the_same_light(flat):
+    group = CENTER.directional_offset_by([30, 45, 18, 30] * u.deg, [1.3, 1.3, 1.4, 1.7] * u.deg)
+    samples = sampled(flat, point(group[0], 20_000), catalog=sky.Catalog.from_positions(group))
+    assert samples.source_light.counts.sum() == pytest.approx(20_000, rel=0.03)
+
+
 def test_an_exposure_gradient_is_corrected():
     def dent(directions):
         return 1 - 0.5 * np.exp(

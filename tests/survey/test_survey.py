@@ -12,7 +12,8 @@ from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import Table
 from scipy import stats
-from toy_lat import clouds, write_cube
+from synthetic_lat import write_caldb
+from toy_lat import clouds, write_cube, write_isotropic
 
 from skycounts import lat, sky
 from skycounts.backgrounds import BlankSky
@@ -35,7 +36,7 @@ def folder(tmp_path_factory):
     for period in 0, 1:
         even = BlankSky(0, 0).draw(16_000, None, rng, DATA)
         flare = BlankSky(0, 0).draw(60, None, rng, sky.Cone.around(FLARE, 0.3))
-        directions, span = np.c_[even, flare], (1000 * period, 1000 * period + 1000)
+        directions, span = np.c_[even, flare], 3e8 + 1e7 * np.array([period, period + 1])
         photons = sky.Photons.from_columns(
             directions,
             1e3 * 100 ** rng.random(directions.shape[1]) ** 2,
@@ -198,6 +199,36 @@ def test_a_killed_survey_and_a_cluster_give_the_same_tables(cli, config, tmp_pat
         assert json.loads((other / "result.json").read_text()) == plain
         for name in TABLE_FILES:
             assert (other / f"{name}.ecsv").read_bytes() == (cli.out / f"{name}.ecsv").read_bytes()
+
+
+@pytest.mark.slow
+def test_the_papers_tables_stand_beside_ours(cli, folder, tmp_path):
+    write_caldb(tmp_path / "caldb")
+    far = Table({"Source_Name": ["far"], "RAJ2000": [10.0], "DEJ2000": [0.0]})
+    fits.BinTableHDU(far, name="LAT_Point_Source_Catalog").writeto("cat.fits")
+    (tmp_path / "t.csv").write_text("name,set,ra,dec\nmine,B,189,20\n")
+    options = {
+        "catalog": "cat.fits",
+        "galactic": write_cube(tmp_path / "galactic.fits", clouds),
+        "isotropic": write_isotropic(tmp_path / "isotropic.txt"),
+        "caldb": "caldb",
+        "targets": "t.csv",
+        "events": folder / "photons*.fits",
+        "nominal-exposure": "1e11 cm2 s",
+    }
+    arguments = [each for key, value in options.items() for each in (f"--{key}", value)]
+    refused = cli.error("paper backgrounds", None, *arguments, "--mismodelling", 0.1)
+    assert "for a simulated sky only" in refused
+    printed = cli("paper", "backgrounds", *arguments, "--out", cli.out).stdout
+    assert "(E1, FT), set B published 100 53% 14% 1% 1% 24% 5% 2% simulated 1 " in " ".join(
+        printed.split()
+    )
+    assert "no reproduction" in printed
+    assert "span only 4.5% of the paper's 14 years" in printed
+    result = json.loads((cli.out / "result.json").read_text())
+    assert [each["name"] for each in result["left_out"]] == result["paper_outliers"]
+    ft = result["targets"][0]["models"]["FT"]
+    assert 0 < abs(ft["left_out_log_probability"] - ft["log_likelihood"]) < 3
 
 
 def test_drawn_centres_pass_the_cuts_and_are_uniform():

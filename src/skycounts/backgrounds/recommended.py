@@ -17,13 +17,12 @@ from skycounts.backgrounds.distributions import PoissonMixture, gamma_poisson_te
 from skycounts.backgrounds.local_level import DiffuseMap
 from skycounts.backgrounds.models import BackgroundModel, Score, score_of
 from skycounts.backgrounds.sampling import FieldSamples
-from skycounts.backgrounds.source_light import bin_centers
+from skycounts.backgrounds.source_light import LIGHT_ERROR, bin_centers
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.sky.sphere import separation
 
 _TRAINING_COUNTS = 24_000  # sample apertures times bins
-_LIGHT_ERROR = 0.25  # of the sources' light in an aperture
 _PRIOR_APERTURES = 8.0  # the weight of the prior, in independent apertures
 
 # A component is a row of: the scatter of the shared factor, the change of the spectral index, a
@@ -92,7 +91,7 @@ class _Fit:
         smooth = self.weights * (_SOURCE == 0)
         scatter = np.where(_SOURCE > 0, np.sqrt(smooth @ _SCATTER**2 / smooth.sum()), _SCATTER)
         variance = (scatter * diffuse.sum(axis=1)[:, None]) ** 2 + (0.3 * source.sum(axis=1)) ** 2
-        variance += (_LIGHT_ERROR * places.light.sum(axis=1)[:, None]) ** 2
+        variance += (LIGHT_ERROR * places.light.sum(axis=1)[:, None]) ** 2
         return means, means.sum(axis=2) ** 2 / variance
 
 
@@ -105,7 +104,7 @@ def _fit_mean(places: _Places, counts: Floats, energy: Floats, repeats: float) -
         design = np.vstack([places.levels * root[:, None], np.full(places.levels.shape[1], 1e4)])
         rings = nnls(design, np.r_[level * root, 1e4])[0]
         local = places.levels @ (rings := rings / rings.sum())
-        noise = np.sqrt(local / flat + (_LIGHT_ERROR * places.light.sum(axis=1) / flat) ** 2)
+        noise = np.sqrt(local / flat + (LIGHT_ERROR * places.light.sum(axis=1) / flat) ** 2)
         pulls = np.abs(level - local) / noise
         root = (
             np.sqrt(np.minimum(1, 2.5 * max(pulls.mean(), 0.8) / np.maximum(pulls, 1e-9))) / noise

@@ -18,6 +18,8 @@ from skycounts.sky.sphere import Cone
 if TYPE_CHECKING:
     from skycounts.lat.instrument import Instrument
 
+LIGHT_ERROR = 0.25  # of a source's light at some distance, mostly from the PSF's
+
 _RING_EDGES = frozen(np.r_[0, np.geomspace(0.01, 40, 256)])  # deg from a source
 _RINGS = frozen((_RING_EDGES[1:] + _RING_EDGES[:-1]) / 2)
 _DISTANCES = frozen(np.r_[0, np.geomspace(0.05, 40, 96)])
@@ -44,6 +46,47 @@ def _arcs(distance: Floats, radius: float) -> Floats:
     apart = np.maximum(distance, 1e-9)[..., None]
     cosine = (_RINGS**2 + apart**2 - radius**2) / (2 * _RINGS * apart)
     return np.asarray(np.arccos(np.clip(cosine, -1, 1)) / np.pi)
+
+
+def _shares(psf: Floats, radius: float) -> Floats:
+    """Of a source's photons, in a circle at each of the distances: (distances, bins)."""
+    # The circle is cut into rings about the source, fine enough for the smallest circle.
+    steps = (np.arange(32) + 0.5) / 32
+    low, high = np.abs(_DISTANCES - radius)[:, None], (_DISTANCES + radius)[:, None]
+    edges, middles = low + (high - low) * np.linspace(0, 1, 33), low + (high - low) * steps
+    apart = np.maximum(_DISTANCES, 1e-9)[:, None]
+    cosine = (middles**2 + apart**2 - radius**2) / (2 * middles * apart)
+    arcs, shares = np.arccos(np.clip(cosine, -1, 1)) / np.pi, []
+    for inside in np.cumsum(np.pad(psf, ((0, 0), (1, 0))), axis=1):
+        held = np.interp(edges, _RING_EDGES, inside)
+        shares.append(held[:, 0] * (radius > _DISTANCES) + (np.diff(held) * arcs).sum(axis=1))
+    return np.transpose(shares)
+
+
+def _at(table: Floats, distance: Floats) -> Floats:
+    """Rows of a table against `_DISTANCES`, interpolated."""
+    past, row = np.modf(np.interp(distance, _DISTANCES, np.arange(len(_DISTANCES))))
+    rows = row.astype(int)
+    return np.asarray(table[rows] + past[:, None] * np.diff(table, axis=0, append=0)[rows])
+
+
+def _deblended(
+    directions: Floats, excess: Floats, variance: Floats, share: Floats, spill: Floats
+) -> Floats:
+    """Each source's photons, brightest first, with its light taken from the others' `excess`.
+
+    Of a source's photons, `share` enter its own excess, and `spill` that of one at a distance.
+    """
+    counts, excess, variance = np.zeros_like(excess), excess.copy(), variance.copy()
+    for row in np.argsort(-excess.sum(axis=1), kind="stable"):
+        if excess[row].sum() > _LEAST_SIGNIFICANCE * np.sqrt(variance[row].sum()):
+            # Each bin is shrunk by its own noise, which would otherwise pass for light.
+            trusted = np.clip(1 - variance[row] / np.maximum(excess[row], 1e-9) ** 2, 0, 1)
+            np.divide(excess[row] * trusted, share[row], out=counts[row], where=share[row] > 0.01)
+            light = _at(spill * counts[row], angles_between(directions, directions[:, [row]])[:, 0])
+            excess -= np.maximum(light, 0)
+            variance += (LIGHT_ERROR * light) ** 2
+    return counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,43 +140,24 @@ class SourceLight:
         core, ring = within(size), within(3 * size) - within(1.5 * size)
         ratio = core[1] / np.maximum(ring[1], 1e-9)
         excess, variance = core[0] - ratio * ring[0], core[0] + ratio**2 * ring[0] + 1
-        share = core[2] - ratio * ring[2]
-        # Each bin is shrunk by its own noise, which would otherwise pass for light.
-        trusted = np.clip(1 - variance / np.maximum(excess, 1e-9) ** 2, 0, 1)
-        counts = np.where(share > 0.01, excess * trusted / np.maximum(share, 0.01), 0)
-        bright = excess.sum(axis=1) > _LEAST_SIGNIFICANCE * np.sqrt(variance.sum(axis=1))
+        inner, middle, outer = (_shares(psf, size * each) for each in (1, 1.5, 3))
+        spill = inner - (outer - middle) / (3**2 - 1.5**2)
+        counts = _deblended(directions, excess, variance, core[2] - ratio * ring[2], spill)
+        bright = counts.any(axis=1)
         total = np.bincount(labels, minlength=len(bins))
         rest = np.maximum(total - (counts * (seen @ psf.T))[bright].sum(axis=0), 0.1 * total + 0.5)
         area = field.solid_angle * np.degrees(1) ** 2 - holes.shape[1] * np.pi * hole_radius**2
         return cls(directions[:, bright], counts[bright], psf, rest / area)
 
-    def _shares(self, radius: float) -> Floats:
-        """Of a source's photons, in a circle at each of the distances: (distances, bins)."""
-        # The circle is cut into rings about the source, fine enough for the smallest circle.
-        steps = (np.arange(32) + 0.5) / 32
-        low, high = np.abs(_DISTANCES - radius)[:, None], (_DISTANCES + radius)[:, None]
-        edges, middles = low + (high - low) * np.linspace(0, 1, 33), low + (high - low) * steps
-        apart = np.maximum(_DISTANCES, 1e-9)[:, None]
-        cosine = (middles**2 + apart**2 - radius**2) / (2 * middles * apart)
-        arcs, shares = np.arccos(np.clip(cosine, -1, 1)) / np.pi, []
-        for inside in np.cumsum(np.pad(self.psf, ((0, 0), (1, 0))), axis=1):
-            held = np.interp(edges, _RING_EDGES, inside)
-            shares.append(held[:, 0] * (radius > _DISTANCES) + (np.diff(held) * arcs).sum(axis=1))
-        return np.transpose(shares)
-
     def in_circles(self, centers: Floats, radius: float) -> Floats:
         """The sources' photons within `radius` deg of each centre, shape (centres, bins)."""
-        table, light = self._shares(radius), np.zeros((centers.shape[1], len(self.psf)))
-        slopes = np.diff(table, axis=0, append=0)
+        table, light = _shares(self.psf, radius), np.zeros((centers.shape[1], len(self.psf)))
         for direction, counts in zip(self.directions.T, self.counts, strict=True):
-            distance = angles_between(centers, direction[:, None])[:, 0]
-            past, row = np.modf(np.interp(distance, _DISTANCES, np.arange(len(_DISTANCES))))
-            rows = row.astype(int)
-            light += (table * counts)[rows] + past[:, None] * (slopes * counts)[rows]
+            light += _at(table * counts, angles_between(centers, direction[:, None])[:, 0])
         return light
 
     def reach(self, radius: float, share: float) -> Floats:
         """How far each source adds `share` to the background of a circle in any bin, in deg."""
-        light = self._shares(radius) * self.counts[:, None]
+        light = _shares(self.psf, radius) * self.counts[:, None]
         too_bright = (light > share * np.pi * radius**2 * self.background).any(axis=2)
         return np.asarray(np.max(too_bright * np.r_[_DISTANCES[1:], 180], axis=1))
