@@ -1,6 +1,7 @@
 """The fair score on real photons. `pytest -s` prints the figures of docs/backgrounds.md.
 
-The recommended model was designed on km3-field and the first 24 fields of 2FHL.
+The recommended model was designed on km3-field and the first 24 fields of 2FHL. The others
+guided its prior for nearly empty bins; the 3c279 cube guided nothing.
 """
 
 import numpy as np
