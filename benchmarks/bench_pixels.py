@@ -18,6 +18,7 @@ def nptfit_call(case):
     """What NPTFit's sampler calls: its compiled likelihood, once for each exposure region."""
     from nptfit_cases import CaseMaps, load
 
+    np.float, np.int = float, int  # noqa: NPY001 (NPTFit uses these former aliases)
     try:
         from NPTFit import npll
     except ImportError:

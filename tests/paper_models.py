@@ -24,7 +24,9 @@ def paper_likelihoods(case):
             amplitude=norm, breaks=[shape["S_b"]], slopes=[shape["n_1"], shape["n_2"]]
         ),
         "sources_4": Population(
-            amplitude=norm, breaks=[Uniform(2, 100)], slopes=[Uniform(2.05, 10), Uniform(0.05, 1.85)]
+            amplitude=norm,
+            breaks=[Uniform(2, 100)],
+            slopes=[Uniform(2.05, 10), Uniform(0.05, 1.85)],
         ),
     }
     background = Template(case["background_means"])

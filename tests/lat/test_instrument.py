@@ -133,5 +133,5 @@ def test_responses_are_found_by_name_or_named_as_missing(day, tmp_path, monkeypa
     with pytest.raises(InputError, match=r"psf_P8R3_SOURCE_V3_FB.fits: .*truncated"):
         lat.read_responses(SOURCE, tmp_path / "caldb")
     monkeypatch.delenv("CALDB")
-    with pytest.raises(InputError, match="Set 'caldb'"):
+    with pytest.raises(InputError, match="CALDB or 'caldb'"):
         lat.read_responses(SOURCE)

@@ -13,6 +13,7 @@ from skycounts.backgrounds.models import E1, E2, BackgroundModel, Score
 from skycounts.backgrounds.recommended import Recommended
 from skycounts.backgrounds.sampling import FieldSamples
 from skycounts.core.arrays import Floats, Ints
+from skycounts.core.display import html_summary
 from skycounts.core.replay import Arrays
 from skycounts.inference import criteria
 from skycounts.sky.energy import EnergyBins
@@ -126,6 +127,10 @@ class BackgroundComparison:
 
     def __str__(self) -> str:
         return self.verdict
+
+    def _repr_html_(self) -> str:
+        rows = [(n, s.log_likelihood, self.bic(n), self.aic(n)) for n, s in self.scores.items()]
+        return html_summary(self.verdict, ("Model", "ln L", "BIC", "AIC"), rows, self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         models = {

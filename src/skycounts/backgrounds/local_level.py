@@ -7,7 +7,7 @@ from skycounts.backgrounds.source_light import bin_centers
 from skycounts.core.arrays import Bools, Floats
 from skycounts.core.errors import InputError
 from skycounts.core.kernels import kernel
-from skycounts.sky.sphere import local_axes
+from skycounts.sky.sphere import local_axes, project, unproject
 
 _MAX_CELLS_ACROSS = 128
 _SOURCE_MASK = 0.4  # deg: around every source, however faint
@@ -31,7 +31,7 @@ class DiffuseMap:
         side = 2 * half / across
         east, north = (np.indices((across, across)).reshape(2, -1) + 0.5) * side - half
         whole = np.flatnonzero(np.hypot(east, north) < half - side * 0.71)
-        cells, margin = self._directions(east[whole], north[whole]), np.degrees(side) * 0.75
+        cells, margin = unproject(self._axes, east[whole], north[whole]), np.degrees(side) * 0.75
         light = samples.source_light.in_circles(cells, np.degrees(side) / np.sqrt(np.pi))
         background = samples.source_light.background.sum() * np.degrees(side) ** 2
         used = self._unmasked(cells, margin) & (light.sum(axis=1) < _MAX_SOURCE_LIGHT * background)
@@ -39,7 +39,7 @@ class DiffuseMap:
             raise InputError("bright sources outshine the whole field. Widen field_radius.")
 
         column, row = np.clip(
-            (self._plane(samples.photons.directions) + half) // side, 0, across - 1
+            (project(self._axes, samples.photons.directions) + half) // side, 0, across - 1
         )
         slots = (column * across + row).astype(int) * len(samples.bins) + samples.labels
         counts = np.bincount(slots, minlength=across**2 * len(samples.bins))
@@ -52,16 +52,6 @@ class DiffuseMap:
         self.spectrum = _steadied(diffuse.sum(axis=0), sizes.sum(axis=0), bin_centers(samples.bins))
         self._found, self._expected = diffuse.sum(axis=1), sizes @ self.spectrum
         self.edges: Floats = max(guard, radius) + margin + 2 * radius * _RING_EDGES
-
-    def _plane(self, directions: Floats) -> Floats:
-        """East and north in Lambert's equal-area projection, in rad."""
-        local = self._axes @ directions
-        return np.asarray(local[:2] * np.sqrt(2 / (1 + local[2])))
-
-    def _directions(self, east: Floats, north: Floats) -> Floats:
-        squared = east**2 + north**2
-        scale = np.sqrt(1 - squared / 4)
-        return np.asarray(self._axes.T @ [east * scale, north * scale, 1 - squared / 2])
 
     def _unmasked(self, cells: Floats, margin: float) -> Bools:
         samples = self._samples

@@ -13,7 +13,7 @@ from skycounts.core.arrays import Floats, frozen
 from skycounts.sky.catalog import Catalog
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.photons import Photons
-from skycounts.sky.sphere import Cone
+from skycounts.sky.sphere import Cone, ring_share
 
 if TYPE_CHECKING:
     from skycounts.lat.instrument import Instrument
@@ -43,9 +43,7 @@ def bin_centers(bins: EnergyBins) -> Floats:
 
 def _arcs(distance: Floats, radius: float) -> Floats:
     """The share of each ring that lies in a circle of `radius` at each distance: (..., rings)."""
-    apart = np.maximum(distance, 1e-9)[..., None]
-    cosine = (_RINGS**2 + apart**2 - radius**2) / (2 * _RINGS * apart)
-    return np.asarray(np.arccos(np.clip(cosine, -1, 1)) / np.pi)
+    return ring_share(_RINGS, distance[..., None], radius)
 
 
 def _shares(psf: Floats, radius: float) -> Floats:
@@ -54,9 +52,7 @@ def _shares(psf: Floats, radius: float) -> Floats:
     steps = (np.arange(32) + 0.5) / 32
     low, high = np.abs(_DISTANCES - radius)[:, None], (_DISTANCES + radius)[:, None]
     edges, middles = low + (high - low) * np.linspace(0, 1, 33), low + (high - low) * steps
-    apart = np.maximum(_DISTANCES, 1e-9)[:, None]
-    cosine = (middles**2 + apart**2 - radius**2) / (2 * middles * apart)
-    arcs, shares = np.arccos(np.clip(cosine, -1, 1)) / np.pi, []
+    arcs, shares = ring_share(middles, _DISTANCES[:, None], radius), []
     for inside in np.cumsum(np.pad(psf, ((0, 0), (1, 0))), axis=1):
         held = np.interp(edges, _RING_EDGES, inside)
         shares.append(held[:, 0] * (radius > _DISTANCES) + (np.diff(held) * arcs).sum(axis=1))

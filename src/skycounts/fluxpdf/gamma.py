@@ -78,7 +78,7 @@ def exponential_series(
 def fill_scaled_gamma(
     values: Floats, offset: float, x: float, top: int, far: int, memo: Floats
 ) -> None:
-    """Set values[m] = G(m + offset, x) for m = 1 to `top`, by recurrences in their stable direction.
+    """Set values[m] = G(m + offset, x) for m = 1 to `top`, by recurrences in the stable direction.
 
     Orders before the peak are reached downward from m = `far`, which must be far enough beyond
     the peak for the crude start to be forgotten. `memo` keeps one order and its G at SERIES_LIMIT.

@@ -76,9 +76,11 @@ def dwarf_of_target(target: Target) -> Dwarf:
     """
     known = [field.name for field in fields(Dwarf)][1:]
     for column in target.columns:
-        if column not in (*known, "error") and get_close_matches(column, known, cutoff=0.7):
+        alike = column.startswith((*known, "error")) or get_close_matches(column, known, cutoff=0.7)
+        if alike and column not in (*known, "error"):
             raise unknown("column", column, [*known, "error"])
-    values = {key: number for key in known if (number := target.number(key)) is not None}
+    given = {key: (target.angle if "angle" in key else target.number)(key) for key in known}
+    values = {key: number for key, number in given.items() if number is not None}
     if "log10_j" not in values:
         raise InputError(f"{target.name} has no log10_j. Add that column, or fill its cell.")
     both = target.number("error") or 0.0

@@ -18,9 +18,11 @@ from skycounts.report.sky_maps import map_row
 
 _READING = (
     "Z is the Bayesian evidence, and B its ratio to that of the first model. The likelihood treats "
-    "pixels as independent, which the PSF makes untrue. The command skycounts calibrate "
-    "measures on mock skies how often such a Bayes factor arises by chance, and how well "
-    "intervals cover."
+    "pixels as independent, which the PSF makes untrue, so intervals can be too narrow. In our "
+    "mock skies, the 95% interval of a population's photons held the truth in 80% to 100% of "
+    "pixel fits: least often with few free parameters and several energy bins. The command "
+    "skycounts calibrate measures this for your model, and how often such a Bayes factor arises "
+    "by chance."
 )
 
 

@@ -14,6 +14,7 @@ from astropy import units as u
 
 from skycounts.core.errors import InputError, about
 from skycounts.core.text_tables import read_text
+from skycounts.core.units import degrees
 from skycounts.sky.fitsfile import open_fits
 from skycounts.sky.frames import rotate
 from skycounts.sky.sphere import Cone, lon_lat, unit_vectors
@@ -51,6 +52,7 @@ class Target:
     dec: float
     # The other cells of its row, by title in lower case with _ for spaces. Empty ones are absent.
     columns: Mapping[str, str] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)  # of the columns that state one
 
     def coordinate(self) -> "SkyCoord":
         from astropy.coordinates import SkyCoord
@@ -66,6 +68,13 @@ class Target:
             return None
         with about(f"target '{self.name}', column {column}"):
             return _number(self.columns[column])
+
+    def angle(self, column: str) -> float | None:
+        """Such a value in deg, which is also the unit of a column that states none."""
+        if (value := self.number(column)) is None:
+            return None
+        with about(f"column {column}"):
+            return degrees(f"{value!r} {self.units.get(column, 'deg')}")
 
 
 def read_targets(path: str | Path) -> list[Target]:
@@ -195,6 +204,7 @@ def _targets(
     named = next((keys.index(key) for key in _NAMES if key in keys), None)
     if named is None and 0 not in used and keys[0] != "set":
         named = 0  # such as "dwarf" or "galaxy"
+    stated = {key: unit for key, unit in zip(keys, units, strict=True) if unit.strip("-")}
     targets: dict[str, Target] = {}
     for number, (where, row) in enumerate(rows, 1):
         with about(where):
@@ -216,7 +226,7 @@ def _targets(
             if name in targets:
                 raise InputError(f"the name '{name}' is used twice. Give each target its own.")
             others = {keys[i]: cell for i, cell in cells.items() if keys[i]}
-            targets[name] = Target(name, lon % 360, lat, others)
+            targets[name] = Target(name, lon % 360, lat, others, stated)
     return list(targets.values())
 
 

@@ -10,8 +10,6 @@ from typing import Self
 
 from astropy import units as u
 
-from skycounts.backgrounds.distributions import PoissonMixture
-from skycounts.backgrounds.recommended import Recommended
 from skycounts.backgrounds.sampling import FieldSamples, sample_field
 from skycounts.core.errors import InputError, about
 from skycounts.core.progress import progress
@@ -43,11 +41,6 @@ class TargetField:
     samples: FieldSamples
     instrument: Instrument | None  # None unless `data` gives an exposure or a PSF
     notes: tuple[str, ...]
-
-    @cached_property
-    def background(self) -> PoissonMixture:
-        """The recommended model's counts in the target's aperture, from the sky around it."""
-        return Recommended().at_target(self.samples)
 
 
 class Fields:

@@ -20,8 +20,8 @@ from skycounts.sky.intervals import Intervals
 from skycounts.sky.sphere import separation, unit_vectors
 from skycounts.sky.targets import Target, read_targets
 from skycounts.workflows.background import chosen_targets, compare_at, open_fields
-from skycounts.workflows.config.lat import InstrumentData
-from skycounts.workflows.config.paper_backgrounds import TIME, PaperBackgroundsConfig
+from skycounts.workflows.config.lat import PAPER_TIME, InstrumentData
+from skycounts.workflows.config.paper_backgrounds import PaperBackgroundsConfig
 from skycounts.workflows.config.template_fit import Components
 from skycounts.workflows.fields import Fields
 from skycounts.workflows.lat_data import open_observation
@@ -110,7 +110,7 @@ def _simulate(config: PaperBackgroundsConfig, folder: Path) -> list[Path]:
             observation.instrument(ALL_SKY),
             ALL_SKY,
             settings.selection.energy * u.MeV,
-            times if len(times) else Intervals.merged([TIME[0]], [TIME[1]]),
+            times if len(times) else Intervals.merged([PAPER_TIME[0]], [PAPER_TIME[1]]),
             max_zenith=settings.selection.max_zenith,
         )
         for stale in folder.glob("photons_*.fits"):
@@ -129,7 +129,7 @@ def _departures(config: PaperBackgroundsConfig, fields: Fields, sets: set[str]) 
             + ("" if config.mismodelling or config.unresolved_sources else " FT is thus its truth.")
         )
     start, stop = Intervals.union([file.times for file in fields.coverage]).span
-    if (share := (stop - start) / (TIME[1] - TIME[0])) < 0.99:
+    if (share := (stop - start) / (PAPER_TIME[1] - PAPER_TIME[0])) < 0.99:
         notes.append(f"The photons span only {share:.1%} of the paper's 14 years.")
     if not sets & set(SETS):
         notes.append("No target is in set A or B. A column `set` in the table says which.")

@@ -16,14 +16,12 @@ from skycounts.sky.coverage import ALL_SKY
 from skycounts.sky.event_bits import bits_of
 from skycounts.sky.intervals import Intervals
 from skycounts.workflows.config.base import Degrees
-from skycounts.workflows.config.lat import InstrumentData, Selection
+from skycounts.workflows.config.lat import PAPER_TIME, InstrumentData, Selection
 from skycounts.workflows.config.sky_model import SkyModelConfig
 from skycounts.workflows.config.template_fit import Components
 from skycounts.workflows.lat_data import open_observation
 from skycounts.workflows.run import Outcome, start_run
 from skycounts.workflows.template_inputs import SkyModel, model_files, selection_for
-
-_FOURTEEN_YEARS = Intervals.merged([239557417], [681169985])  # the paper's, in mission time
 
 
 class SimulatePhotonsConfig(Components, SkyModelConfig):
@@ -53,7 +51,7 @@ def run_simulate_photons(
         times = observation.held(wider).times
         if not len(times):  # a nominal exposure has no times of its own
             span = config.photons.time
-            times = Intervals.merged(*zip(span, strict=True)) if span else _FOURTEEN_YEARS
+            times = Intervals.merged(*zip(span or PAPER_TIME, strict=True))
         sources = sky.sources(wider.contains)
         tables = {bit: t for mask, t in sky.tables.items() for bit in bits_of(mask) if t}
         simulator = PhotonSimulator(

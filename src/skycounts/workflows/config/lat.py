@@ -26,6 +26,8 @@ from skycounts.workflows.config.base import (
 )
 from skycounts.workflows.config.position import Position
 
+PAPER_TIME = 239557417, 681169985  # the background paper's 14 years, in mission time
+
 
 def _response_name(name: str) -> str:
     parse_name(name)

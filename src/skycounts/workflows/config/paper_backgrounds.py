@@ -9,9 +9,8 @@ from skycounts.core.errors import InputError, about
 from skycounts.sky.filelists import resolve_path
 from skycounts.workflows.config.background import BackgroundConfig
 from skycounts.workflows.config.base import Config, FitsFiles, InputFile, InputFolder, read_yaml
-from skycounts.workflows.config.lat import Exposure
+from skycounts.workflows.config.lat import PAPER_TIME, Exposure
 
-TIME = 239557417, 681169985
 FOURTEEN_YEARS = 6e11  # cm2 s at 10 GeV, roughly
 
 
@@ -76,7 +75,7 @@ class PaperBackgroundsConfig(Config):
         return BackgroundConfig.parse(
             {
                 "data": {"events": events, **self.instrument()},
-                "selection": {"time": TIME, "event_class": "SOURCE"},
+                "selection": {"time": PAPER_TIME, "event_class": "SOURCE"},
                 "catalog": self.catalog,
                 "extended_sources": self.extended_sources,
                 "diffuse": {"galactic": self.galactic, "isotropic": self.isotropic},
