@@ -24,7 +24,9 @@ def install(extras: str) -> None:
     if stamp.exists() and stamp.read_bytes() == project:
         return
     print(f"Installing skycounts{extras} into {VENV}", flush=True)
-    venv.create(VENV, with_pip=True)
+    if not (BIN / "python").exists():
+        venv.create(VENV)
+    subprocess.run([BIN / "python", "-m", "ensurepip"], stdout=subprocess.DEVNULL, check=True)
     pip = [BIN / "python", "-m", "pip", "install", "--quiet", "--editable", f".{extras}"]
     subprocess.run(pip, cwd=ROOT, check=True)
     stamp.write_bytes(project)

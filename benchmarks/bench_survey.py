@@ -1,4 +1,4 @@
-"""Blank-sky surveys of a simulated 14-year sky. About half an hour on two cores.
+"""Blank-sky surveys of a simulated 14-year sky. About a quarter of an hour on two cores.
 
 The sky takes 1.5 GB, and as much again while a survey runs. Name a folder in SKYCOUNTS_BENCH_SKY
 to keep it for the next time.

@@ -1,4 +1,4 @@
-"""Coverage on blank apertures of real photons. `pytest -s` prints the figures of docs/limits.md."""
+"""Coverage on blank apertures of real photons. `pytest -s` prints the figures of the manual."""
 
 import numpy as np
 import pytest
