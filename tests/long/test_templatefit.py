@@ -145,6 +145,11 @@ def test_pulls_have_mean_0_and_width_1(found, what):
     assert abs(pulls.std() - 1) < 3 * error / 2**0.5
 
 
+@pytest.mark.xfail(reason="it is -0.065 +- 0.021: see docs/template-fit.md")
+def test_pulls_of_all_bright_sources_have_mean_0_with_their_own_errors(found):
+    assert abs(found["all"].mean()) < 3 / np.sqrt(len(found["all"]))
+
+
 def test_hidden_sources_are_found_and_their_circles_cover(found):
     hidden, covered = found["hidden"], found["covered"]
     print(f"\nfound {hidden.sum():.0f} of {len(hidden)}; covered {covered.mean():.3f}")
@@ -167,6 +172,11 @@ def tail_tests(ts, label, alternative):
 def test_ts_at_empty_positions_is_no_higher_than_half_a_chi_square(found):
     """Few photons lie under the PSF's core at high energies, so the limit is not yet reached."""
     assert min(tail_tests(found["empty"], "fitted fields", "greater")) > 0.003
+
+
+@pytest.mark.xfail(reason="41% are above 0, not 50%: see docs/template-fit.md")
+def test_ts_at_empty_positions_follows_half_a_chi_square(found):
+    assert min(tail_tests(found["empty"], "fitted fields", "two-sided")) > 0.003
 
 
 def test_ts_tends_to_half_a_chi_square_as_the_photons_grow_in_number():
