@@ -3,8 +3,10 @@ import json
 
 import numpy as np
 import pytest
+from astropy.coordinates import SkyCoord
 from astropy.table import Table
 from scipy import integrate, stats
+from shared_data import SHARED, needs_data
 from small_sky import GRID, write_small_sky
 
 from skycounts import sky
@@ -246,3 +248,30 @@ def test_a_template_that_misses_the_report_region_is_found_before_the_fit(
     np.save(tmp_path / "halo.npy", np.where(sky.Region(radius=26).mask(GRID), 1, np.nan))
     monkeypatch.setattr("skycounts.workflows.fit.compare_models", pytest.fail)
     assert "report_region: halo" in cli.error("fit", config | {"report_region": {"radius": 29}})
+
+
+@needs_data
+def test_maps_from_photons_reach_a_wider_report_region(cli):
+    lat, center = SHARED / "data/lat", {"ra": 94.3, "dec": -7.8}
+    photons = {
+        "events": str(lat / "km3-field/PH*"),
+        "nominal_exposure": "6e11 cm2 s",
+        "caldb": str(lat / "caldb"),
+        "selection": {"energy": ["2 GeV", "12 GeV"]},
+    }
+    config = {
+        "data": {"photons": photons, "nside": 64},
+        "region": {"center": center, "radius": 3},
+        "report_region": {"center": center, "radius": 6},
+        "components": {"flat": {"template": "uniform", "norm": {"uniform": [0, 1000]}}},
+        "likelihood": "pixels",
+        "checks": {"predictive_skies": 0},
+    }
+    result = cli.result("fit", config)
+    here, there = (
+        result["models"]["model"][key]["flat"]["counts"]["median"]
+        for key in ("components", "components_in_report_region")
+    )
+    wider = sky.Region(center=SkyCoord(**center, unit="deg"), radius=6).mask(sky.HealpixGrid(64))
+    assert here == pytest.approx(result["n_photons"], rel=0.01)
+    assert there / here == pytest.approx(wider.sum() / result["n_pixels"])

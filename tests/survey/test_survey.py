@@ -67,6 +67,8 @@ def test_a_survey_tallies_its_targets_and_goes_on_past_a_failure(cli, config):
     result = cli.result("background", config)
     assert result["simulated"]
     [failed] = result["left_out"]
+    refusal = cli("export-madhat", cli.out, "--out", "files", "--exposure", "1e11 cm2 s").stderr
+    assert f"'{failed['name']}' failed in that run" in refusal
     assert failed["name"] == "outside"
     assert "reaches past the photons" in failed["reason"]
     assert {name: each["n_targets"] for name, each in result["sets"].items()} == {
