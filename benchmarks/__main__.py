@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.measure import Row, Skipped
-from skycounts.core.threads import thread_count
+from skycounts.core.parallel.threads import thread_count
 
 
 def main(names: list[str]) -> int:

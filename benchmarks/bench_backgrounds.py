@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from benchmarks.measure import Row, command_rows, median_seconds, seconds, shared_data
 from skycounts import backgrounds, sky
-from skycounts.core.threads import thread_count
+from skycounts.core.parallel.threads import thread_count
 
 
 def tree_counts(directions, labels, centers, radius):

@@ -9,10 +9,10 @@ from astropy.io import fits
 from benchmarks.measure import Row, command_rows, run_command, shared_data
 from skycounts.emission import AnalyticDiffuse
 from skycounts.fluxpdf import HistogramLikelihood
-from skycounts.fluxpdf.mock_fits import mock_histogram
-from skycounts.fluxpdf.paper import MAX_COUNT, PaperSky
+from skycounts.fluxpdf.mocks.calibrate import mock_histogram
 from skycounts.inference import compute_evidence
-from skycounts.workflows.config.paper import PaperSettings
+from skycounts.papers.flux_pdf.settings import PaperSettings
+from skycounts.papers.flux_pdf.setup import MAX_COUNT, PaperSky
 
 
 def largest_difference(mocks):

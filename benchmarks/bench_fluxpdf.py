@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.measure import Row, command_rows, median_seconds, seconds, shared_data
 from skycounts import emission, fluxpdf, sky
-from skycounts.fluxpdf.paper import PaperSky
+from skycounts.papers.flux_pdf.setup import PaperSky
 
 
 def monte_carlo_fractions(psf, grid, sources=50_000, photons=1000):

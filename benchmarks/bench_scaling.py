@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import Row, run_command, shared_data
-from skycounts.workflows.config.base import read_yaml
+from skycounts.commands.settings.base import read_yaml
 
 
 def run():

@@ -17,16 +17,16 @@ from astropy.coordinates import SkyCoord
 
 from benchmarks.measure import Row, Skipped, command_rows, median_seconds, seconds, shared_data
 from skycounts import lat, sky
-from skycounts.core.threads import thread_count
-from skycounts.emission.diffuse import read_map_cube, read_spectrum_table
-from skycounts.emission.sources import catalog_sources, galactic_source, isotropic_source
-from skycounts.emission.spatial_forms import Point
-from skycounts.lat.mock import PhotonSimulator
-from skycounts.sky.cubes import Cube, write_cube
-from skycounts.sky.ft1_writer import write_photons
+from skycounts.core.parallel.threads import thread_count
+from skycounts.emission.diffuse.cubes import read_map_cube, read_spectrum_table
+from skycounts.emission.sources.source import catalog_sources, galactic_source, isotropic_source
+from skycounts.emission.sources.spatial_forms import Point
+from skycounts.lat.simulate.photons import PhotonSimulator
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.wcs import WcsGrid
-from skycounts.templatefit import Likelihood, bin_field, fit_template_model, ts_map
+from skycounts.sky.maps.cubes import Cube, write_cube
+from skycounts.sky.maps.wcs import WcsGrid
+from skycounts.sky.photons.ft1_writer import write_photons
+from skycounts.templatefit import FitState, bin_field, fit_template_model, ts_map
 
 CENTER = SkyCoord(260.05, 57.92, unit="deg")  # Draco
 BINS = sky.EnergyBins.logarithmic(1 * u.GeV, 100 * u.GeV, 16)
@@ -127,7 +127,7 @@ def peer_rows(field, instrument, sources, build):
     except ImportError:
         raise Skipped("gammapy is not installed") from None
     logging.getLogger("gammapy").setLevel(logging.ERROR)
-    likelihood, made = Likelihood(field, sources), []
+    likelihood, made = FitState(field, sources), []
     peer = seconds(lambda: made.append(peer_dataset(field, instrument, sources)))
     [dataset] = made
     total = sum(term.npred for term in likelihood.terms.values())
@@ -140,7 +140,7 @@ def peer_rows(field, instrument, sources, build):
     free["galdiff"].append("Index")
 
     def fit():
-        fresh = Likelihood(field, sources)
+        fresh = FitState(field, sources)
         return seconds(lambda: (fresh.fit(free), fresh.covariance(free)))
 
     ours = sorted(fit() for _ in range(3))[1]
@@ -227,7 +227,7 @@ def run():
         yield Row("The whole FT procedure on the paper's field, from Python", whole)
         # As for gammapy, the clock starts with counts and an instrument at hand.
         field = new_field()
-        build = median_seconds(lambda: Likelihood(replace(field), sources), 3)
+        build = median_seconds(lambda: FitState(replace(field), sources), 3)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield from peer_rows(field, instrument, sources, build)

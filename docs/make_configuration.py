@@ -6,14 +6,14 @@ from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter
 
-from skycounts.workflows.config.background import BackgroundConfig
-from skycounts.workflows.config.fit import FitConfig
-from skycounts.workflows.config.lat_steps import StepConfig
-from skycounts.workflows.config.limits import FileLimitsConfig, PhotonLimitsConfig
-from skycounts.workflows.config.mocks import CalibrateConfig, SimulateConfig, TruthSettings
-from skycounts.workflows.config.sky import Band, Sky
-from skycounts.workflows.config.template_fit import TemplateFitConfig
-from skycounts.workflows.simulate_photons import SimulatePhotonsConfig
+from skycounts.commands.background.settings import BackgroundConfig
+from skycounts.commands.fluxpdf.settings.fit import FitConfig
+from skycounts.commands.fluxpdf.settings.mocks import CalibrateConfig, SimulateConfig, TruthSettings
+from skycounts.commands.fluxpdf.settings.sky import Band, Sky
+from skycounts.commands.lat.settings.steps import StepConfig
+from skycounts.commands.lat.settings.template_fit import TemplateFitConfig
+from skycounts.commands.lat.simulate_photons import SimulatePhotonsConfig
+from skycounts.commands.limits.settings import FileLimitsConfig, PhotonLimitsConfig
 
 COMMANDS = {
     FitConfig: "fit",

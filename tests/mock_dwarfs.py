@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from skycounts.limits import Dwarf, DwarfData
-from skycounts.limits.matched import MatchedBackground
+from skycounts.limits.madhat.joint_background import MatchedBackground
 from skycounts.limits.response import ideal_response
 from skycounts.limits.spectra import BinnedSpectra
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from shared_data import SHARED, needs_data
 
-from skycounts.core.datasets import data_sets
-from skycounts.core.results import checksum
+from skycounts.core.data.datasets import data_sets
+from skycounts.core.runs.results import checksum
 
 ROOT = Path(__file__).resolve().parents[1]
 COPIES = {
@@ -62,7 +62,7 @@ def test_pinned_checksums_are_those_of_the_real_files(downloads):
 def test_tutorial(page, cli, downloads, monkeypatch):
     monkeypatch.setenv("SKYCOUNTS_DATA", str(downloads))
     monkeypatch.setattr(
-        "skycounts.core.downloads.download", lambda *wanted: pytest.fail(f"{wanted}")
+        "skycounts.core.data.downloads.download", lambda *wanted: pytest.fail(f"{wanted}")
     )
     for kind, text in re.findall(
         r"```(\w+)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL

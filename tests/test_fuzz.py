@@ -8,17 +8,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from skycounts import InputError, emission, lat, limits, sky, workflows
-from skycounts.workflows.config.background import BackgroundConfig
-from skycounts.workflows.config.base import read_yaml
-from skycounts.workflows.config.fit import FitConfig
-from skycounts.workflows.config.lat_steps import StepConfig
-from skycounts.workflows.config.limits import FileLimitsConfig, PhotonLimitsConfig
-from skycounts.workflows.config.mocks import CalibrateConfig, SimulateConfig
-from skycounts.workflows.config.template_fit import TemplateFitConfig
-from skycounts.workflows.simulate_photons import SimulatePhotonsConfig
+from skycounts import InputError, commands, emission, lat, limits, sky
+from skycounts.commands.background.settings import BackgroundConfig
+from skycounts.commands.fluxpdf.settings.fit import FitConfig
+from skycounts.commands.fluxpdf.settings.mocks import CalibrateConfig, SimulateConfig
+from skycounts.commands.lat.settings.steps import StepConfig
+from skycounts.commands.lat.settings.template_fit import TemplateFitConfig
+from skycounts.commands.lat.simulate_photons import SimulatePhotonsConfig
+from skycounts.commands.limits.settings import FileLimitsConfig, PhotonLimitsConfig
+from skycounts.commands.settings.base import read_yaml
 
-STARTERS = Path(workflows.__file__).with_name("starters")
+STARTERS = Path(commands.__file__).with_name("starters")
 XML = """<source_library><source name="a" type="PointSource"><spectrum type="PowerLaw">
 <parameter name="Prefactor" value="1" scale="1e-12" min="0" max="9" free="1"/>
 <parameter name="Index" value="2" scale="-1" min="0" max="5" free="1"/>

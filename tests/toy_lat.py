@@ -9,16 +9,16 @@ from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from scipy.special import ndtr
 
-from skycounts.emission.diffuse import read_map_cube, read_spectrum_table
-from skycounts.emission.sources import Source, galactic_source, isotropic_source
-from skycounts.emission.spatial_forms import Point
-from skycounts.emission.spectral_forms import Spectrum
-from skycounts.lat.folding_response import Channel, FieldResponse
-from skycounts.lat.mock import PhotonSimulator
-from skycounts.sky.cuts import Cuts
+from skycounts.emission.diffuse.cubes import read_map_cube, read_spectrum_table
+from skycounts.emission.sources.source import Source, galactic_source, isotropic_source
+from skycounts.emission.sources.spatial_forms import Point
+from skycounts.emission.sources.spectral_forms import Spectrum
+from skycounts.lat.folding.local_response import Channel, LocalResponse
+from skycounts.lat.simulate.photons import PhotonSimulator
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.wcs import WcsGrid
+from skycounts.sky.maps.wcs import WcsGrid
+from skycounts.sky.photons.cuts import Cuts
 from skycounts.templatefit.binning import bin_field
 from skycounts.templatefit.field import BinnedField
 
@@ -83,7 +83,7 @@ def grid_at(ra=40.0, dec=20.0, width=6.0, pixel=0.1, **options):
 
 
 def empty_field(grid, instrument=None, bins=BINS, dispersion=True):
-    response = FieldResponse(
+    response = LocalResponse(
         [Channel(instrument or ToyInstrument())], grid.center, bins, dispersion
     )
     return BinnedField.from_counts(grid, response, np.zeros((len(bins), *grid.shape), int))

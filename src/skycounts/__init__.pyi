@@ -6,10 +6,11 @@ from . import lat as lat
 from . import limits as limits
 from . import sky as sky
 from . import templatefit as templatefit
-from .core.downloads import data_path as data_path
+from .core.data.downloads import data_path as data_path
 from .core.errors import InputError as InputError
 from .core.errors import SkycountsError as SkycountsError
-from .core.saved import read_run as read_run
-from .core.threads import use_threads as use_threads
+from .core.parallel.jobs import workers as workers
+from .core.parallel.threads import use_threads as use_threads
+from .core.runs.reader import read_run as read_run
 
 __version__: str

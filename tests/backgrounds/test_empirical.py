@@ -19,7 +19,7 @@ from skycounts.backgrounds import (
     sample_field,
 )
 from skycounts.core.errors import InputError
-from skycounts.core.threads import use_threads
+from skycounts.core.parallel.threads import use_threads
 from skycounts.sky.sphere import lon_lat
 
 BINS = sky.EnergyBins.logarithmic("1 GeV", "100 GeV", 4)

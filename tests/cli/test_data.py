@@ -8,8 +8,8 @@ from astropy.io import fits
 from small_sky import write_small_sky
 
 from skycounts import data_path
-from skycounts.core import datasets
-from skycounts.core.datasets import DataSet, Pin
+from skycounts.core.data import datasets
+from skycounts.core.data.datasets import DataSet, Pin
 
 
 class Server(BaseHTTPRequestHandler):

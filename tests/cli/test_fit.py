@@ -10,9 +10,9 @@ from shared_data import SHARED, needs_data
 from small_sky import GRID, write_small_sky
 
 from skycounts import sky
-from skycounts.workflows.config.fit import FitConfig
-from skycounts.workflows.config.sky import changed
-from skycounts.workflows.sky_models import SkyModels
+from skycounts.commands.fluxpdf.settings.fit import FitConfig
+from skycounts.commands.fluxpdf.settings.sky import changed
+from skycounts.commands.fluxpdf.sky_models import SkyModels
 
 INSIDE = np.flatnonzero(sky.Region(radius=25).mask(GRID))
 
@@ -246,7 +246,7 @@ def test_a_template_that_misses_the_report_region_is_found_before_the_fit(
     cli, config, tmp_path, monkeypatch
 ):
     np.save(tmp_path / "halo.npy", np.where(sky.Region(radius=26).mask(GRID), 1, np.nan))
-    monkeypatch.setattr("skycounts.workflows.fit.compare_models", pytest.fail)
+    monkeypatch.setattr("skycounts.commands.fluxpdf.fit.compare_models", pytest.fail)
     assert "report_region: halo" in cli.error("fit", config | {"report_region": {"radius": 29}})
 
 

@@ -2,7 +2,7 @@ import pytest
 from small_sky import GRID, write_small_sky
 
 from skycounts import sky
-from skycounts.workflows.init import kinds
+from skycounts.commands.init import kinds
 
 
 def test_init_never_replaces_a_file_unasked(cli, tmp_path):

@@ -9,8 +9,8 @@ from astropy.io import fits
 from shared_data import SHARED, needs_data
 from small_sky import GRID, write_small_sky
 
+from skycounts.commands.fluxpdf.settings.mocks import CalibrateConfig
 from skycounts.sky.sphere import unit_vectors
-from skycounts.workflows.config.mocks import CalibrateConfig
 
 
 @pytest.fixture

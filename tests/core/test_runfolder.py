@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from skycounts.core.errors import InputError, OutputError
-from skycounts.core.results import read_result
-from skycounts.core.runfolder import claim_folder
+from skycounts.core.runs.folder import claim_folder
+from skycounts.core.runs.results import read_result
 from skycounts.core.text_tables import read_numbers
 
 

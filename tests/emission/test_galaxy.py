@@ -8,9 +8,9 @@ from shared_data import SHARED, needs_data
 
 from skycounts import emission, sky
 from skycounts.core.errors import InputError
-from skycounts.emission.sightlines import KPC, SphericalBrightness
+from skycounts.emission.galaxy.sightlines import KPC, SphericalBrightness
 from skycounts.fluxpdf import Observation, mean_source_counts
-from skycounts.fluxpdf.projection import FluxMap
+from skycounts.fluxpdf.model.projection import FluxMap
 
 HALOS = [emission.NFW(slope=1.26), emission.Einasto(), emission.Burkert()]
 

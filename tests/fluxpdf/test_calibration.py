@@ -3,10 +3,10 @@ import pytest
 
 from skycounts.emission import AnalyticDiffuse
 from skycounts.fluxpdf import HistogramLikelihood, JointModel
-from skycounts.fluxpdf.evidence_table import EvidenceTable
-from skycounts.fluxpdf.histogram import count_histogram
-from skycounts.fluxpdf.paper import PaperSky
+from skycounts.fluxpdf.likelihoods.histogram import count_histogram
+from skycounts.fluxpdf.mocks.evidence_table import EvidenceTable
 from skycounts.inference import compute_evidence, error_rates
+from skycounts.papers.flux_pdf.setup import PaperSky
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from skycounts import sky
 from skycounts.core.errors import InputError
 from skycounts.emission import SourceCounts
 from skycounts.fluxpdf import FluxFractions, flux_fractions, source_rates
-from skycounts.sky.flat import FlatGrid
+from skycounts.sky.maps.flat import FlatGrid
 
 
 @pytest.mark.parametrize("sigma", [0.003, 0.1, 0.4, 4.0])

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from skycounts.core.errors import InputError
-from skycounts.core.threads import use_threads
+from skycounts.core.parallel.threads import use_threads
 from skycounts.emission import SourceCounts
 from skycounts.fluxpdf import (
     FluxFractions,

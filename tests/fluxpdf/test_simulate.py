@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from skycounts import emission, sky
-from skycounts.core.threads import use_threads
+from skycounts.core.parallel.threads import use_threads
 from skycounts.fluxpdf import (
     FluxPDF,
     JointModel,
@@ -16,9 +16,9 @@ from skycounts.fluxpdf import (
     mean_source_counts,
     simulate_counts,
 )
-from skycounts.fluxpdf.histogram import count_histogram
-from skycounts.fluxpdf.mock_sources import FAINTEST
-from skycounts.sky.flat import FlatGrid
+from skycounts.fluxpdf.likelihoods.histogram import count_histogram
+from skycounts.fluxpdf.mocks.sources import FAINTEST
+from skycounts.sky.maps.flat import FlatGrid
 
 GRID = sky.HealpixGrid(128)
 RING = sky.Region(radius=(5, 10), min_abs_latitude=2.5)

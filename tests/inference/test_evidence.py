@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from skycounts.core.replay import remembered
+from skycounts.core.parallel.replay import remembered
 from skycounts.inference import Gaussian, LogUniform, Parameters, Uniform, compute_evidence
 from skycounts.inference.criteria import aic, bic, criterion_strength, jeffreys_strength
 

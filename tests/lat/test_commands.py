@@ -7,7 +7,7 @@ from astropy.wcs import WCS
 from ruamel.yaml import YAML
 
 from skycounts import sky
-from skycounts.workflows.config.lat_steps import StepConfig
+from skycounts.commands.lat.settings.steps import StepConfig
 
 CENTER = SkyCoord(2, 70, unit="deg")
 

@@ -5,7 +5,7 @@ from synthetic_lat import DAY, T0, YEAR, spacecraft_rows, vectors, write_spacecr
 
 from skycounts import lat, sky
 from skycounts.core.errors import InputError
-from skycounts.core.threads import use_threads
+from skycounts.core.parallel.threads import use_threads
 
 
 def row_by_row(rows, times, directions, max_zenith, n_bins):

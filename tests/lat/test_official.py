@@ -10,7 +10,7 @@ from shared_data import SHARED, needs_data
 
 from skycounts import lat, sky
 from skycounts.core.errors import InputError
-from skycounts.lat.livetime import cos_theta_edges
+from skycounts.lat.pointing.livetime import cos_theta_edges
 
 pytestmark = needs_data
 

@@ -7,7 +7,7 @@ from mock_dwarfs import HARD, mock_dwarfs
 from shared_data import SHARED, needs_data
 
 import skycounts
-from skycounts.limits import madhat_files
+from skycounts.limits.madhat import files as madhat_files
 
 DWARFS = SHARED / "data/dwarfs"
 

@@ -7,9 +7,9 @@ from scipy import stats
 from scipy.optimize import brentq
 
 from skycounts.limits import Dwarf, DwarfData, LineSpectra, calibrated_limits, madhat_limits
+from skycounts.limits.calibrated.stack import Stack, constrained
 from skycounts.limits.response import ideal_response
 from skycounts.limits.signal import signal_counts
-from skycounts.limits.stack import Stack, constrained
 
 
 def counting(observed, background, error=0.0):

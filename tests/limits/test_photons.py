@@ -6,8 +6,8 @@ from shared_data import SHARED, needs_data
 
 from skycounts import emission, lat, sky
 from skycounts.limits.inputs import dwarf_of_target
-from skycounts.sky.cuts import Cuts
 from skycounts.sky.intervals import Intervals
+from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.targets import read_targets
 
 CALDB = SHARED / "data/lat/caldb"

@@ -8,10 +8,10 @@ from shared_data import SHARED, needs_data
 
 from skycounts import backgrounds, sky
 from skycounts.limits import Dwarf, DwarfData
-from skycounts.limits.matched import MatchedBackground
+from skycounts.limits.calibrated.stack import Stack, constrained
+from skycounts.limits.madhat.joint_background import MatchedBackground
 from skycounts.limits.response import ideal_response
 from skycounts.limits.signal import signal_counts
-from skycounts.limits.stack import Stack, constrained
 
 pytestmark = needs_data
 

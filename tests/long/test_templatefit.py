@@ -16,12 +16,12 @@ from shared_data import SHARED, needs_data
 from toy_lat import BINS, TIMES, empty_field, power_law
 
 from skycounts import lat, sky
-from skycounts.emission.diffuse import read_map_cube, read_spectrum_table
-from skycounts.emission.sources import catalog_sources, galactic_source, isotropic_source
-from skycounts.lat.mock import PhotonSimulator
+from skycounts.emission.diffuse.cubes import read_map_cube, read_spectrum_table
+from skycounts.emission.sources.source import catalog_sources, galactic_source, isotropic_source
+from skycounts.lat.simulate.photons import PhotonSimulator
+from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.sphere import Cone, lon_lat, separation
-from skycounts.sky.wcs import WcsGrid
-from skycounts.templatefit import Likelihood, TemplateFit, bin_field, fit_template_model, ts_map
+from skycounts.templatefit import FitState, TemplateFit, bin_field, fit_template_model, ts_map
 
 pytestmark = needs_data
 LAT = SHARED / "data/lat"
@@ -69,7 +69,7 @@ def one_field(seed, instrument, catalog, diffuse):
     )
     field = bin_field(simulator.photons(seed), instrument, grid, BINS)
     fit = fit_template_model(field, [*diffuse, *known])
-    true_model = Likelihood(field, truth + hidden)
+    true_model = FitState(field, truth + hidden)
     found = {
         key: []
         for key in ("galdiff", "isodiff", "index", "final", "all", "bias", "hidden", "covered")
@@ -186,6 +186,6 @@ def test_ts_tends_to_half_a_chi_square_as_the_photons_grow_in_number():
         empty = empty_field(grid, instrument_with(exposure))
         model = TemplateFit.as_given(empty, sources).model_cube
         fields = (replace(empty, counts=rng.poisson(model)) for _ in range(12))
-        ts = np.ravel([ts_map(Likelihood(field, sources)).ts[5::10, 5::10] for field in fields])
+        ts = np.ravel([ts_map(FitState(field, sources)).ts[5::10, 5::10] for field in fields])
         p_values = tail_tests(ts, f"true model, {exposure:g} cm2 s", "two-sided")
     assert min(p_values) > 0.003

@@ -14,7 +14,8 @@ from synthetic_lat import DAY, SOURCE, T0, photon_rows, write_events
 
 from skycounts import sky
 from skycounts.core.errors import InputError, OutputError
-from skycounts.sky import Cone, Cuts, Intervals, row_order
+from skycounts.sky import Cone, Cuts, Intervals
+from skycounts.sky.photons import row_order
 
 ROWS = photon_rows(40_000)
 

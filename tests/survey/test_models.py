@@ -24,7 +24,7 @@ from skycounts.backgrounds import (
     fair_scores,
     sample_field,
 )
-from skycounts.backgrounds.source_light import bin_centers, typical_psf
+from skycounts.backgrounds.models.source_light import bin_centers, typical_psf
 from skycounts.sky.sphere import separation
 
 BINS = sky.EnergyBins.logarithmic("1 GeV", "100 GeV", 4)

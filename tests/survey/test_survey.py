@@ -17,12 +17,12 @@ from toy_lat import clouds, write_cube, write_isotropic
 
 from skycounts import lat, sky
 from skycounts.backgrounds import BlankSky
-from skycounts.backgrounds.published import TABLES
 from skycounts.backgrounds.survey import Tally
-from skycounts.emission.diffuse import read_map_cube
-from skycounts.sky.cuts import Cuts
+from skycounts.emission.diffuse.cubes import read_map_cube
+from skycounts.papers.backgrounds.mock_sky import mismodelled, unresolved_sources
+from skycounts.papers.backgrounds.published import TABLES
+from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.sphere import lon_lat, vectors_of
-from skycounts.workflows.mock_sky import mismodelled, unresolved_sources
 
 DATA = sky.Cone(190, 20, 12)
 FLARE = SkyCoord(192, 21, unit="deg")

@@ -14,12 +14,12 @@ from typer.testing import CliRunner
 
 from skycounts import sky
 from skycounts.cli.app import app
-from skycounts.emission.model_xml import read_model_xml
-from skycounts.sky.cubes import read_cube
-from skycounts.templatefit import newton
-from skycounts.workflows.config.base import read_yaml
-from skycounts.workflows.config.template_fit import TemplateFitConfig
-from skycounts.workflows.simulate_photons import SimulatePhotonsConfig
+from skycounts.commands.lat.settings.template_fit import TemplateFitConfig
+from skycounts.commands.lat.simulate_photons import SimulatePhotonsConfig
+from skycounts.commands.settings.base import read_yaml
+from skycounts.emission.sources.model_xml import read_model_xml
+from skycounts.inference import newton
+from skycounts.sky.maps.cubes import read_cube
 
 CENTER = {"ra": 266.4, "dec": -28.9}  # across l = 0
 TYPES = ["PSF0", "PSF1", "PSF2", "PSF3"]

@@ -10,11 +10,11 @@ from scipy.integrate import quad
 from toy_lat import diffuse_sources, grid_at, power_law, write_cube, write_isotropic
 
 from skycounts.core.errors import InputError
-from skycounts.emission.diffuse import read_map_cube, read_spectrum_table
-from skycounts.emission.model_xml import read_model_xml, write_model_xml
-from skycounts.emission.sources import Source, catalog_sources
-from skycounts.emission.spatial_forms import Disk, Gaussian, Point, read_template
-from skycounts.emission.spectral_forms import Spectrum, parameter_names
+from skycounts.emission.diffuse.cubes import read_map_cube, read_spectrum_table
+from skycounts.emission.sources.model_xml import read_model_xml, write_model_xml
+from skycounts.emission.sources.source import Source, catalog_sources
+from skycounts.emission.sources.spatial_forms import Disk, Point, RadialGaussian, read_template
+from skycounts.emission.sources.spectral_forms import Spectrum, parameter_names
 from skycounts.sky.catalog import read_catalog
 from skycounts.sky.sphere import Cone, separation, vectors_of
 
@@ -121,7 +121,7 @@ def test_clouds_have_the_moments_of_their_shapes(tmp_path):
     square = read_template(write_template(tmp_path / "t.fits", np.full((10, 10), 7.0)))
     for shape, square_radius in (
         (Disk(40, 20, 0.6), 0.18),
-        (Gaussian(40, 20, 0.3), 0.18),
+        (RadialGaussian(40, 20, 0.3), 0.18),
         (square, 1 / 6),
     ):
         offsets = separation(shape.cloud.directions, Point(40, 20).center)
@@ -197,7 +197,7 @@ def test_xml_keeps_every_form_and_any_name(tmp_path):
     ]
     sources += [
         power_law('<a & "b">', Disk(3, 4, 0.5)),
-        power_law("Sgr A\u2605", Gaussian(3, 4, 0.2)),
+        power_law("Sgr A\u2605", RadialGaussian(3, 4, 0.2)),
     ]
     sources += [power_law("map", template, 0.0), *diffuse_sources(tmp_path)]
     free = sources[0].spectrum.changed("free", {"Index": True}).changed("error", {"Index": 0.25})

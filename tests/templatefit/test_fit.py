@@ -18,22 +18,22 @@ from toy_lat import (
 )
 
 from skycounts.core.errors import InputError
-from skycounts.core.threads import use_threads
-from skycounts.emission.sources import Source
-from skycounts.emission.spatial_forms import Point
-from skycounts.emission.spectral_forms import Spectrum
-from skycounts.lat.folding_response import Channel, FieldResponse
+from skycounts.core.parallel.threads import use_threads
+from skycounts.emission.sources.source import Source
+from skycounts.emission.sources.spatial_forms import Point
+from skycounts.emission.sources.spectral_forms import Spectrum
+from skycounts.inference import newton
+from skycounts.lat.folding.local_response import Channel, LocalResponse
 from skycounts.sky.sphere import Cone, lon_lat, separation
 from skycounts.templatefit import (
     BinnedField,
-    Likelihood,
+    FitState,
     Optimization,
     Procedure,
     SourceSearch,
     TemplateFit,
     bin_field,
     fit_template_model,
-    newton,
     optimize,
     ts_map,
 )
@@ -74,7 +74,7 @@ def dense_log_likelihood(field, sources):
 
 
 def test_likelihood_and_ts_equal_the_sums_over_all_voxels(field, truth):
-    likelihood, whole = Likelihood(field, truth), dense_log_likelihood(field, truth)
+    likelihood, whole = FitState(field, truth), dense_log_likelihood(field, truth)
     assert likelihood.log_likelihood == pytest.approx(whole, abs=0.01)
     without = dense_log_likelihood(field, [source for source in truth if source.name != "near"])
     assert likelihood.ts("near") == pytest.approx(2 * (whole - without), abs=0.02)
@@ -83,7 +83,7 @@ def test_likelihood_and_ts_equal_the_sums_over_all_voxels(field, truth):
 def test_fit_ends_at_the_maximum_with_its_curvature(field, truth):
     free = {"galdiff": ["Prefactor", "Index"], "isodiff": ["Normalization"], "near": ["Prefactor"]}
     free["curved"] = ["norm", "alpha", "beta"]
-    likelihood = Likelihood(
+    likelihood = FitState(
         field, with_values(truth, [("curved", "norm"), ("curved", "alpha")], [1e-13, 3])
     )
     assert likelihood.fit(free)
@@ -101,7 +101,7 @@ def test_fit_ends_at_the_maximum_with_its_curvature(field, truth):
 
 def test_norm_and_shape_are_found_from_a_norm_of_zero(field, truth):
     starts = truth, with_values(truth, [("far", "Prefactor")], [0.0])
-    fits = [Likelihood(field, start) for start in starts]
+    fits = [FitState(field, start) for start in starts]
     assert all(each.fit({"far": ["Prefactor", "Index"]}) for each in fits)
     assert fits[1].log_likelihood == pytest.approx(fits[0].log_likelihood, abs=0.01)
 
@@ -109,7 +109,7 @@ def test_norm_and_shape_are_found_from_a_norm_of_zero(field, truth):
 def test_images_follow_a_spectrum_that_moves_far_in_wide_bins(truth):
     bins, toy = BINS.logarithmic("1 GeV", "100 GeV", 2), ToyInstrument()
     field = bin_field(simulate(truth, GRID, toy, 1), toy, GRID, bins)
-    likelihood = Likelihood(field, with_values(truth, [("far", "Index")], [-4.0]))
+    likelihood = FitState(field, with_values(truth, [("far", "Index")], [-4.0]))
     assert likelihood.fit({"far": ["Prefactor", "Index"]})
     assert likelihood.log_likelihood == pytest.approx(
         dense_log_likelihood(field, likelihood.sources), abs=0.1
@@ -133,7 +133,7 @@ def test_newton_respects_bounds_like_a_general_optimiser():
 
 
 def test_a_source_that_is_not_there_ends_at_zero(field, truth):
-    ts = ts_map(Likelihood(field, truth)).ts
+    ts = ts_map(FitState(field, truth)).ts
     place = lon_lat(GRID.directions[:, *np.argwhere(ts[20:, 20:] == 0)[0] + 20])
     ghost = power_law("ghost", tuple(place), 1e-10, -2)
     ghost = replace(ghost, spectrum=ghost.spectrum.changed("free", {"Prefactor": True}))
@@ -143,7 +143,7 @@ def test_a_source_that_is_not_there_ends_at_zero(field, truth):
 
 
 def test_ts_map_against_a_fit_at_single_pixels(field, truth):
-    likelihood = Likelihood(field, [source for source in truth if source.name != "near"])
+    likelihood = FitState(field, [source for source in truth if source.name != "near"])
     scan = ts_map(likelihood)
     x, y = np.rint(GRID.position_of(POINTS[1].spatial.center)).astype(int)
     assert np.unravel_index(scan.ts.argmax(), GRID.shape) == (y, x)
@@ -191,7 +191,7 @@ def test_new_sources_keep_their_distance(truth):
 
 
 def test_optimize_fits_shapes_only_of_significant_sources(field, truth):
-    likelihood = Likelihood(field, truth)
+    likelihood = FitState(field, truth)
     assert optimize(likelihood, Optimization(skip=["far"])) == []
     moved = {name: set(names) for name, names in likelihood.adjusted.items()}
     assert moved["curved"] == {"norm", "alpha", "beta"} and moved["faint"] == {"Prefactor"}
@@ -228,10 +228,10 @@ def test_pixels_beyond_the_cone_are_masked(field, truth):
 def test_joint_likelihood_is_the_sum_of_its_channels(truth):
     toys = ToyInstrument(), ToyInstrument().back()
     parts = [simulated_field(truth, GRID, toy, seed) for seed, toy in enumerate(toys)]
-    response = FieldResponse([Channel(toy) for toy in toys], GRID.center, BINS)
+    response = LocalResponse([Channel(toy) for toy in toys], GRID.center, BINS)
     joint = BinnedField.from_counts(GRID, response, np.concatenate([part.counts for part in parts]))
-    expected = sum(Likelihood(part, truth).log_likelihood for part in parts)
-    assert Likelihood(joint, truth).log_likelihood == pytest.approx(expected, abs=0.3)
+    expected = sum(FitState(part, truth).log_likelihood for part in parts)
+    assert FitState(joint, truth).log_likelihood == pytest.approx(expected, abs=0.3)
 
 
 def test_a_fit_that_stops_early_says_so(field, truth, monkeypatch):

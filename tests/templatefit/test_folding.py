@@ -21,12 +21,12 @@ from toy_lat import (
 
 from skycounts import sky
 from skycounts.core.errors import InputError
-from skycounts.core.threads import use_threads
-from skycounts.emission.diffuse import read_map_cube
-from skycounts.emission.sources import galactic_source
-from skycounts.emission.spatial_forms import Disk, Gaussian
-from skycounts.lat import mock_files
-from skycounts.lat.mock import PhotonSimulator
+from skycounts.core.parallel.threads import use_threads
+from skycounts.emission.diffuse.cubes import read_map_cube
+from skycounts.emission.sources.source import galactic_source
+from skycounts.emission.sources.spatial_forms import Disk, RadialGaussian
+from skycounts.lat.simulate import files as mock_files
+from skycounts.lat.simulate.photons import PhotonSimulator
 from skycounts.sky.sphere import Cone, lon_lat, separation
 from skycounts.templatefit import TemplateFit
 
@@ -76,7 +76,7 @@ def test_point_source_is_integrated_over_pixels(pixel):
 
 
 @pytest.mark.parametrize(
-    "shape", [Disk(40.3, 20.2, 0.7), Gaussian(40.3, 20.2, 0.05), Disk(46, 20, 1)]
+    "shape", [Disk(40.3, 20.2, 0.7), RadialGaussian(40.3, 20.2, 0.05), Disk(46, 20, 1)]
 )
 def test_extended_source_is_the_sum_of_its_points(shape):
     grid, bins = grid_at(), sky.EnergyBins([1, 1.01, 50, 50.1] * u.GeV)

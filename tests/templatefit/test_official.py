@@ -11,18 +11,23 @@ from astropy.table import Table
 from shared_data import SHARED, needs_data
 
 from skycounts import lat, sky
-from skycounts.emission.diffuse import read_map_cube, read_spectrum_table
-from skycounts.emission.model_xml import read_model_xml
-from skycounts.emission.sources import Source, catalog_sources, galactic_source, isotropic_source
-from skycounts.emission.spatial_forms import Isotropic, Point
-from skycounts.emission.spectral_forms import Parameter, Spectrum
-from skycounts.lat.folding import Folded
-from skycounts.lat.folding_response import Channel, FieldResponse
-from skycounts.sky.cubes import read_cube
+from skycounts.emission.diffuse.cubes import read_map_cube, read_spectrum_table
+from skycounts.emission.sources.model_xml import read_model_xml
+from skycounts.emission.sources.source import (
+    Source,
+    catalog_sources,
+    galactic_source,
+    isotropic_source,
+)
+from skycounts.emission.sources.spatial_forms import Isotropic, Point
+from skycounts.emission.sources.spectral_forms import Parameter, Spectrum
+from skycounts.lat.folding.fold import Folded
+from skycounts.lat.folding.local_response import Channel, LocalResponse
+from skycounts.sky.maps.cubes import read_cube
+from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.sphere import Cone, separation
-from skycounts.sky.wcs import WcsGrid
-from skycounts.templatefit import BinnedField, Likelihood, TemplateFit
-from skycounts.templatefit.terms import Term
+from skycounts.templatefit import BinnedField, FitState, TemplateFit
+from skycounts.templatefit.poisson_cost import Term
 
 pytestmark = needs_data
 LAT = SHARED / "data/lat"
@@ -40,7 +45,7 @@ def gc_field(grid, counts, psf_radius=180):
     psf = replace(psf, density=psf.density * (psf.radius <= psf_radius))
     instrument = lat.Instrument(exposure_cube=gc_cube("exposure-cube"), psf_table=psf)
     bins = sky.EnergyBins(gc_cube("counts-cube").energy * u.MeV)
-    response = FieldResponse([Channel(instrument)], grid.center, bins, dispersion=False)
+    response = LocalResponse([Channel(instrument)], grid.center, bins, dispersion=False)
     return BinnedField.from_counts(grid, response, counts)
 
 
@@ -89,7 +94,7 @@ def test_gammapy_fit():
         values = {"Index": -each["index"], "Scale": 1e3 * each["pivot_GeV"]}
         spectrum = Spectrum.of("PowerLaw", Prefactor=each["catalogue_amplitude"] / 1e3, **values)
         sources.append(Source(each["name"], Point(place.ra.deg, place.dec.deg), spectrum))
-    likelihood = Likelihood(field, sources)
+    likelihood = FitState(field, sources)
     # The reference's background is a cube of counts, times a power law at the bins' centres.
     tilt = Spectrum.of("PowerLaw", Prefactor=1, Index=Parameter(0, -1, 1), Scale=2e4)
     folded = Folded(np.sqrt(counts.energy[1:] * counts.energy[:-1]), np.eye(11), None, tilt)

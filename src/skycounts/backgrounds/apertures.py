@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.kernels import kernel
-from skycounts.core.threads import pieces, thread_map
+from skycounts.core.parallel.threads import pieces, thread_map
 
 Counts = NDArray[np.int32]
 

@@ -9,8 +9,8 @@ from skycounts.backgrounds.sampling import clear_of
 from skycounts.core.arrays import Bools, Floats
 from skycounts.core.errors import InputError
 from skycounts.sky.catalog import Catalog
-from skycounts.sky.coverage import ALL_SKY
 from skycounts.sky.frames import rotate
+from skycounts.sky.photons.coverage import ALL_SKY
 from skycounts.sky.sphere import Cone, local_axes
 
 _BATCH = 2**14

@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from astropy import units as u
 
-from skycounts.backgrounds.models import E1, E2, BackgroundModel, Score
-from skycounts.backgrounds.recommended import Recommended
-from skycounts.backgrounds.sampling import FieldSamples
+from skycounts.backgrounds.models.empirical import E1, E2, BackgroundModel, Score
+from skycounts.backgrounds.models.recommended import Recommended
+from skycounts.backgrounds.sampling import ApertureSamples
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.display import html_summary
-from skycounts.core.replay import Arrays
+from skycounts.core.parallel.replay import Arrays
 from skycounts.inference import criteria
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.sphere import Cone
@@ -184,7 +184,7 @@ class BackgroundComparison:
 
 
 def compare_backgrounds(
-    samples: FieldSamples, models: Mapping[str, BackgroundModel] | None = None
+    samples: ApertureSamples, models: Mapping[str, BackgroundModel] | None = None
 ) -> BackgroundComparison:
     """Score the target's counts with each model (default: E1, E2 and recommended)."""
     chosen = models or {"E1": E1(), "E2": E2(), "recommended": Recommended()}

@@ -7,16 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from skycounts.backgrounds.distributions import CountDistribution
-from skycounts.backgrounds.models import BackgroundModel
-from skycounts.backgrounds.sampling import FieldSamples
-from skycounts.backgrounds.source_light import angles_between, bin_centers
+from skycounts.backgrounds.models.distributions import CountDistribution
+from skycounts.backgrounds.models.empirical import BackgroundModel
+from skycounts.backgrounds.models.source_light import angles_between, bin_centers
+from skycounts.backgrounds.sampling import ApertureSamples
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
+from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.core.progress import progress
-from skycounts.core.threads import single_threaded_blas
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.healpix import MAX_NSIDE, HealpixGrid
+from skycounts.sky.maps.healpix import MAX_NSIDE, HealpixGrid
 from skycounts.sky.sphere import Cone
 
 # Calibration is tested on sums of the counts, with these powers of energy as weights.
@@ -152,7 +152,7 @@ def _folds(centers: Floats, count: int) -> Ints:
 
 
 def fair_scores(
-    samples: FieldSamples,
+    samples: ApertureSamples,
     models: Mapping[str, BackgroundModel],
     apertures: int = 400,
     folds: int = 40,
@@ -187,7 +187,7 @@ def fair_scores(
 
 
 def fair_score_at_target(
-    samples: FieldSamples, predictions: Mapping[str, CountDistribution], seed: int = 0
+    samples: ApertureSamples, predictions: Mapping[str, CountDistribution], seed: int = 0
 ) -> FairScores:
     """Of the target alone, from each model's `at_target`. Join those of many targets."""
     values = {

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from skycounts.backgrounds.apertures import Counts, count_in_apertures
-from skycounts.backgrounds.source_light import SourceLight
+from skycounts.backgrounds.models.source_light import SourceLight
 from skycounts.core.arrays import Bools, Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.core.kernels import kernel
-from skycounts.core.threads import pieces, thread_map
+from skycounts.core.parallel.threads import pieces, thread_map
 from skycounts.core.units import QuantityLike, degrees
 from skycounts.sky.catalog import Catalog
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.photons import Photons
+from skycounts.sky.photons.photon_list import Photons
 from skycounts.sky.sphere import Cone, separation
 
 if TYPE_CHECKING:
     from astropy.coordinates import SkyCoord
 
-    from skycounts.lat.instrument import Instrument
+    from skycounts.lat.response.instrument import Instrument
 
 MAX_DRAWS = 20_000_000
 MAX_SAMPLED_COUNTS = 500_000_000  # draws times energy bins
@@ -67,7 +67,7 @@ class Sampling:
 
 
 @dataclass(frozen=True, eq=False)
-class FieldSamples:
+class ApertureSamples:
     """The counts in a target's aperture, and in the sample apertures around it."""
 
     field: Cone
@@ -171,7 +171,7 @@ def sample_field(
     *,
     seed: int = 0,
     instrument: "Instrument | None" = None,
-) -> FieldSamples:
+) -> ApertureSamples:
     """Count the photons at `target` and in apertures spread evenly over the field around it.
 
     Raises `InputError` if the photons do not cover the field and the bins, or if the masks leave
@@ -190,7 +190,7 @@ def sample_field(
         raise InputError(f"no photon is in the field ({field}). Check the position and the cuts.")
 
     nothing = np.empty((0, len(bins)), np.int32)
-    unsampled = FieldSamples(
+    unsampled = ApertureSamples(
         field,
         sampling,
         bins,
@@ -224,7 +224,7 @@ def clear_of(points: Floats, centers: Floats, radii: Floats) -> Bools:
     return _clear_of(np.ascontiguousarray(points), np.ascontiguousarray(centers.T), cosines)
 
 
-def _draw_centers(samples: FieldSamples, rng: np.random.Generator) -> Floats:
+def _draw_centers(samples: ApertureSamples, rng: np.random.Generator) -> Floats:
     field, sampling, catalog = samples.field, samples.sampling, samples.catalog
     radius = sampling.aperture_radius
     masks, reach = field.center[:, None], np.array([2 * radius])

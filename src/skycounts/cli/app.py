@@ -1,4 +1,4 @@
-"""The `skycounts` command. Workflows are imported when called, so that `--help` is quick."""
+"""The `skycounts` command. Commands are imported when called, so that `--help` is quick."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,8 +18,8 @@ from skycounts.cli.common import (
     run_folder,
     show,
 )
+from skycounts.commands.init import kinds, write_starter
 from skycounts.core.errors import about
-from skycounts.workflows.init import kinds, write_starter
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -53,8 +53,8 @@ def main(
 def demo(out: Out = None, seed: Seed = None, overwrite: Overwrite = False) -> None:
     """Run both analyses on a small simulated sky. Needs no download."""
     with friendly():
-        from skycounts.workflows.config.base import Config
-        from skycounts.workflows.demo import run_demo
+        from skycounts.commands.demo import run_demo
+        from skycounts.commands.settings.base import Config
 
         outcome = run_demo(Config(seed=seed or 0), run_folder(out, "demo"), overwrite)
     show(outcome)
@@ -83,8 +83,8 @@ def fit(
 ) -> None:
     """Is this excess smooth, or point sources?"""
     with friendly(workers):
-        from skycounts.workflows.config.fit import FitConfig
-        from skycounts.workflows.fit import run_fit
+        from skycounts.commands.fluxpdf.fit import run_fit
+        from skycounts.commands.fluxpdf.settings.fit import FitConfig
 
         outcome = run_fit(FitConfig.read(config, seed), run_folder(out, config.stem), overwrite)
     show(outcome)
@@ -100,19 +100,19 @@ def simulate(
 ) -> None:
     """Make mock maps with their true sources, or mock photons."""
     with friendly(workers):
-        from skycounts.workflows.config.base import read_yaml
+        from skycounts.commands.settings.base import read_yaml
 
         folder = run_folder(out, config.stem)
         with about(config):
             wants_photons = "photons" in read_yaml(config)
         if wants_photons:
-            from skycounts.workflows import simulate_photons
+            from skycounts.commands.lat import simulate_photons
 
             photons = simulate_photons.SimulatePhotonsConfig.read(config, seed)
             outcome = simulate_photons.run_simulate_photons(photons, folder, overwrite)
         else:
-            from skycounts.workflows.config.mocks import SimulateConfig
-            from skycounts.workflows.simulate import run_simulate
+            from skycounts.commands.fluxpdf.settings.mocks import SimulateConfig
+            from skycounts.commands.fluxpdf.simulate import run_simulate
 
             outcome = run_simulate(SimulateConfig.read(config, seed), folder, overwrite)
     show(outcome)
@@ -129,8 +129,8 @@ def calibrate(
 ) -> None:
     """How often would each kind of sky give such a Bayes factor?"""
     with friendly(workers):
-        from skycounts.workflows.calibrate import run_calibrate
-        from skycounts.workflows.config.mocks import CalibrateConfig
+        from skycounts.commands.fluxpdf.calibrate import run_calibrate
+        from skycounts.commands.fluxpdf.settings.mocks import CalibrateConfig
 
         settings = CalibrateConfig.read(config, seed)
         outcome = run_calibrate(settings, run_folder(out, config.stem), overwrite, scheduler)

@@ -23,8 +23,8 @@ def background(
 ) -> None:
     """Which background model describes this patch of sky, or the blank sky?"""
     with friendly(workers):
-        from skycounts.workflows.background import run_background
-        from skycounts.workflows.config.background import BackgroundConfig
+        from skycounts.commands.background.command import run_background
+        from skycounts.commands.background.settings import BackgroundConfig
 
         settings = BackgroundConfig.read(config, seed)
         outcome = run_background(settings, run_folder(out, config.stem), overwrite, scheduler)

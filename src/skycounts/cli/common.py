@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skycounts.core.errors import SkycountsError
+from skycounts.core.parallel.threads import use_threads
 from skycounts.core.progress import show_progress
-from skycounts.core.threads import use_threads
 
 if TYPE_CHECKING:
-    from skycounts.workflows.run import Outcome
+    from skycounts.commands.run import Outcome
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML configuration.")]
 Out = Annotated[

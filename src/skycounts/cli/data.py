@@ -17,7 +17,7 @@ def list_sets(
 ) -> None:
     """Show each data set with its size, licence and credit."""
     with friendly():
-        from skycounts.core.datasets import PREFIX, data_sets, split_reference
+        from skycounts.core.data.datasets import PREFIX, data_sets, split_reference
 
         sets = [split_reference(name)[0]] if name else list(data_sets().values())
         for chosen in sets:
@@ -38,7 +38,7 @@ def fetch(
 ) -> None:
     """Download data sets, or check those that are here."""
     with friendly():
-        from skycounts.workflows import data
+        from skycounts.commands import data
 
         for name in names:
             typer.echo(f"{name} is in {data.fetch(name, weeks)}")

@@ -8,14 +8,14 @@ from skycounts.cli.common import ConfigFile, Out, Overwrite, Seed, friendly, run
 
 app = typer.Typer(no_args_is_help=True, help="Prepare and fit Fermi-LAT data.")
 
-# Each step's module in `workflows`, and its help.
+# Each step's module in `commands.lat`, and its help.
 _STEPS = {
-    "select": ("lat_photons", "Cut photon files, and write events.fits (gtselect, gtmktime)."),
-    "store": ("lat_photons", "Index photon files as store.fits, for quick access to any field."),
-    "bin": ("lat_photons", "Count photons in a WCS or HEALPix cube, counts.fits (gtbin)."),
-    "livetime": ("lat_instrument", "Sum spacecraft files into livetime.fits (gtltcube)."),
-    "exposure": ("lat_instrument", "Compute exposure.fits (gtexpcube2)."),
-    "psf": ("lat_instrument", "Compute psf.fits and dispersion.fits (gtpsf, gtdrm)."),
+    "select": ("photon_steps", "Cut photon files, and write events.fits (gtselect, gtmktime)."),
+    "store": ("photon_steps", "Index photon files as store.fits, for quick access to any field."),
+    "bin": ("photon_steps", "Count photons in a WCS or HEALPix cube, counts.fits (gtbin)."),
+    "livetime": ("instrument_steps", "Sum spacecraft files into livetime.fits (gtltcube)."),
+    "exposure": ("instrument_steps", "Compute exposure.fits (gtexpcube2)."),
+    "psf": ("instrument_steps", "Compute psf.fits and dispersion.fits (gtpsf, gtdrm)."),
 }
 
 
@@ -25,9 +25,9 @@ def _add_step(name: str, module: str, summary: str) -> None:
         config: ConfigFile, out: Out = None, seed: Seed = None, overwrite: Overwrite = False
     ) -> None:
         with friendly():
-            from skycounts.workflows.config.lat_steps import StepConfig
+            from skycounts.commands.lat.settings.steps import StepConfig
 
-            run = getattr(import_module(f"skycounts.workflows.{module}"), f"run_{name}")
+            run = getattr(import_module(f"skycounts.commands.lat.{module}"), f"run_{name}")
             # One configuration can serve every step, so each has its own default folder.
             folder = config.stem if config.stem.endswith(name) else f"{config.stem}-{name}"
             outcome = run(StepConfig.read(config, seed), run_folder(out, folder), overwrite)

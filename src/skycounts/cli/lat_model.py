@@ -30,8 +30,8 @@ def _run(
     only_free: bool = False,
 ) -> None:
     with friendly():
-        from skycounts.workflows.config.template_fit import ONLY_FREE, TemplateFitConfig
-        from skycounts.workflows.template_fit import run_template_fit
+        from skycounts.commands.lat.settings.template_fit import ONLY_FREE, TemplateFitConfig
+        from skycounts.commands.lat.template_fit import run_template_fit
 
         config = TemplateFitConfig.read(path, seed, model)
         if only_free:

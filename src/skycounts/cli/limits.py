@@ -29,8 +29,8 @@ def limits(
 ) -> None:
     """What do these dwarfs allow for dark matter?"""
     with friendly(workers):
-        from skycounts.workflows.config.limits import read_limits_config
-        from skycounts.workflows.limits import run_limits
+        from skycounts.commands.limits.command import run_limits
+        from skycounts.commands.limits.settings import read_limits_config
 
         outcome = run_limits(
             read_limits_config(config, seed), run_folder(out, config.stem), overwrite
@@ -49,7 +49,7 @@ def export_madhat(
 ) -> None:
     """Write a background run as MADHAT's files."""
     with friendly():
-        from skycounts.workflows.export_madhat import ExportConfig, run_export_madhat
+        from skycounts.commands.limits.export_madhat import ExportConfig, run_export_madhat
 
         files = {"result": run / "result.json", "distributions": run / "distributions.ecsv"}
         settings = ExportConfig.parse({**files, "exposure": exposure})

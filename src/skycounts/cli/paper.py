@@ -46,8 +46,8 @@ def flux_pdf(
 ) -> None:
     """Figures 1 to 8 of the flux-PDF paper, and its numbers beside ours."""
     with friendly(workers):
-        from skycounts.workflows.config.paper import PaperConfig
-        from skycounts.workflows.paper_flux_pdf import run_paper_flux_pdf
+        from skycounts.papers.flux_pdf.command import run_paper_flux_pdf
+        from skycounts.papers.flux_pdf.settings import PaperConfig
 
         files = diffuse or []
         if weight and len(weight) != len(files):
@@ -107,8 +107,8 @@ def backgrounds(
     """The blank-sky survey of the background paper, with its tables beside ours."""
     options = dict(locals())
     with friendly(workers):
-        from skycounts.workflows.config.paper_backgrounds import PaperBackgroundsConfig
-        from skycounts.workflows.paper_backgrounds import run_paper_backgrounds
+        from skycounts.papers.backgrounds.command import run_paper_backgrounds
+        from skycounts.papers.backgrounds.settings import PaperBackgroundsConfig
 
         settings = PaperBackgroundsConfig.combined(config, options)
         folder = run_folder(out, "paper-backgrounds")

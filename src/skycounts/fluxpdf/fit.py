@@ -12,16 +12,16 @@ import numpy as np
 from skycounts.core.arrays import Floats
 from skycounts.core.display import html_summary
 from skycounts.core.errors import InputError, about
-from skycounts.core.replay import remembered
-from skycounts.core.threads import single_threaded_blas
+from skycounts.core.parallel.replay import remembered
+from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.fluxpdf import summaries
-from skycounts.fluxpdf.joint import JointLikelihood, JointModel, Kind
-from skycounts.fluxpdf.model import SkyModel
-from skycounts.fluxpdf.pixels import PixelLikelihood
+from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, JointModel, Kind
+from skycounts.fluxpdf.likelihoods.pixels import PixelLikelihood
+from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.criteria import jeffreys_strength
-from skycounts.inference.evidence import Evidence, compute_evidence
 from skycounts.inference.optimize import BestFit, maximize
 from skycounts.inference.posterior import Posterior
+from skycounts.inference.sampler.evidence import Evidence, compute_evidence
 
 DEFAULT_ERROR = {"histogram": 0.01, "pixels": 0.025}
 _DRAWS = 2000

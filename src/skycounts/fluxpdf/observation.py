@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from skycounts.core.arrays import Bools, Floats, Ints, frozen
 from skycounts.core.errors import InputError, about
 from skycounts.core.units import QuantityLike, degrees, values_in
-from skycounts.fluxpdf.fractions import FluxFractions, flux_fractions
-from skycounts.sky.flat import FlatGrid
-from skycounts.sky.healpix import HealpixGrid, HealpixMap
+from skycounts.fluxpdf.kernels.fractions import FluxFractions, flux_fractions
+from skycounts.sky.maps.flat import FlatGrid
+from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap
 from skycounts.sky.psf import RadialPSF
 from skycounts.sky.regions import Region
 

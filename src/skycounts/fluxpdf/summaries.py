@@ -7,11 +7,11 @@ import numpy as np
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import about
-from skycounts.emission.source_counts import SourceCounts
-from skycounts.fluxpdf.model import SkyModel
+from skycounts.emission.galaxy.source_counts import SourceCounts
+from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.fluxpdf.observation import Observation
 from skycounts.inference.posterior import summarize
-from skycounts.sky.healpix import HealpixGrid
+from skycounts.sky.maps.healpix import HealpixGrid
 
 DISTINGUISHABLE = 3.0
 """Sources whose `graininess` is below this cannot be told from smooth emission."""

@@ -1,6 +1,4 @@
 from .criteria import jeffreys_strength as jeffreys_strength
-from .evidence import Evidence as Evidence
-from .evidence import compute_evidence as compute_evidence
 from .optimize import BestFit as BestFit
 from .optimize import maximize as maximize
 from .parameters import Parameters as Parameters
@@ -9,3 +7,5 @@ from .priors import Gaussian as Gaussian
 from .priors import LogUniform as LogUniform
 from .priors import Prior as Prior
 from .priors import Uniform as Uniform
+from .sampler.evidence import Evidence as Evidence
+from .sampler.evidence import compute_evidence as compute_evidence

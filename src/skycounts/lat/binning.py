@@ -9,17 +9,17 @@ import numpy as np
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
-from skycounts.sky.coverage import ALL_SKY, Coverage, combined, require_coverage
-from skycounts.sky.cubes import Cube, Grid
-from skycounts.sky.cuts import Cuts, overlap
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.ft1 import PhotonFiles
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.photons import COORDINATES, Photons, coordinates_in
-from skycounts.sky.row_order import IDENTITY, with_each_once
+from skycounts.sky.io.long_tables import Rows
+from skycounts.sky.maps.cubes import Cube, Grid
+from skycounts.sky.maps.wcs import WcsGrid
+from skycounts.sky.photons.coverage import ALL_SKY, Coverage, combined, require_coverage
+from skycounts.sky.photons.cuts import Cuts, overlap
+from skycounts.sky.photons.ft1 import PhotonFiles
+from skycounts.sky.photons.photon_list import COORDINATES, Photons, coordinates_in
+from skycounts.sky.photons.row_order import IDENTITY, with_each_once
 from skycounts.sky.sphere import unit_vectors
-from skycounts.sky.tables import Rows
-from skycounts.sky.wcs import WcsGrid
 
 _MAX_VOXELS = 5 * 10**8
 

@@ -1,14 +1,14 @@
 """Checks that livetime, responses and stored products were made for the photons at hand."""
 
 from skycounts.core.errors import InputError
-from skycounts.lat.energy_psf import EnergyPSF
-from skycounts.lat.livetime import Livetime
-from skycounts.lat.responses import parse_name
-from skycounts.sky.coverage import Coverage
-from skycounts.sky.cubes import Cube
-from skycounts.sky.cuts import Cuts
-from skycounts.sky.event_bits import class_name, type_cut, type_label
+from skycounts.lat.pointing.livetime import Livetime
+from skycounts.lat.response.energy_psf import EnergyPSF
+from skycounts.lat.response.responses import parse_name
 from skycounts.sky.intervals import Intervals
+from skycounts.sky.maps.cubes import Cube
+from skycounts.sky.photons.coverage import Coverage
+from skycounts.sky.photons.cuts import Cuts
+from skycounts.sky.photons.event_bits import class_name, type_cut, type_label
 
 # Queries for one period differ a little in their good times. Exposure is off by about this share.
 _TIME_TOLERANCE = 1e-4

@@ -10,25 +10,25 @@ import numpy as np
 from skycounts.core.errors import InputError, about
 from skycounts.core.units import QuantityLike
 from skycounts.lat import consistency
-from skycounts.lat.energy_psf import EnergyPSF
-from skycounts.lat.filters import STANDARD_FILTER, Filter
-from skycounts.lat.instrument import Instrument
-from skycounts.lat.livetime import Livetime, nominal_livetime
-from skycounts.lat.livetime_sum import compute_livetime, pixels_touching
-from skycounts.lat.responses import Responses, newest_name, parse_name, read_responses
-from skycounts.lat.spacecraft import Spacecraft
-from skycounts.sky.coverage import ALL_SKY, Coverage, combined
-from skycounts.sky.cubes import Cube
-from skycounts.sky.cuts import Cuts
-from skycounts.sky.event_bits import ALL_TYPES, type_cut
-from skycounts.sky.ft1 import PhotonFiles
+from skycounts.lat.pointing.filters import STANDARD_FILTER, Filter
+from skycounts.lat.pointing.livetime import Livetime, nominal_livetime
+from skycounts.lat.pointing.livetime_sum import compute_livetime, pixels_touching
+from skycounts.lat.pointing.spacecraft import Spacecraft
+from skycounts.lat.response.energy_psf import EnergyPSF
+from skycounts.lat.response.instrument import Instrument
+from skycounts.lat.response.responses import Responses, newest_name, parse_name, read_responses
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.photons import Photons
+from skycounts.sky.maps.cubes import Cube
+from skycounts.sky.photons.coverage import ALL_SKY, Coverage, combined
+from skycounts.sky.photons.cuts import Cuts
+from skycounts.sky.photons.event_bits import ALL_TYPES, type_cut
+from skycounts.sky.photons.ft1 import PhotonFiles
+from skycounts.sky.photons.photon_list import Photons
 from skycounts.sky.sphere import Cone
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class ConeData:
     """One part of the sky. `notes` must be shown with any result."""
 
     photons: Photons
@@ -218,9 +218,9 @@ class Observation:
             )
         return last, (*last.notes, *notes)
 
-    def field(self, cone: Cone | None = None) -> Field:
+    def field(self, cone: Cone | None = None) -> ConeData:
         instrument, notes = self.checked_instrument(cone)
-        return Field(self.photons(cone), instrument, self.held(cone).times, notes)
+        return ConeData(self.photons(cone), instrument, self.held(cone).times, notes)
 
     def _responses_for(self, cuts: Cuts) -> Responses:
         if not (self.irfs or cuts.event_class):

@@ -1,13 +1,13 @@
+from .calibrated.stack import calibrated_limits as calibrated_limits
 from .dwarfs import Dwarf as Dwarf
 from .dwarfs import DwarfData as DwarfData
 from .inputs import dwarf_from_photons as dwarf_from_photons
 from .inputs import dwarfs_from_madhat as dwarfs_from_madhat
-from .madhat_files import read_dwarf_set as read_dwarf_set
-from .madhat_files import read_madhat as read_madhat
-from .madhat_stack import madhat_limits as madhat_limits
+from .madhat.files import read_dwarf_set as read_dwarf_set
+from .madhat.files import read_madhat as read_madhat
+from .madhat.stack import madhat_limits as madhat_limits
 from .results import Limits as Limits
 from .spectra import ChannelSpectra as ChannelSpectra
 from .spectra import LineSpectra as LineSpectra
 from .spectra import read_binned_spectra as read_binned_spectra
 from .spectra import read_tabulated_spectra as read_tabulated_spectra
-from .stack import calibrated_limits as calibrated_limits

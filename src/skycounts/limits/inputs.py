@@ -6,12 +6,12 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from skycounts.backgrounds.sampling import FieldSamples
+from skycounts.backgrounds.sampling import ApertureSamples
 from skycounts.core.errors import InputError, about, unknown
-from skycounts.lat.instrument import Instrument
+from skycounts.lat.response.instrument import Instrument
 from skycounts.limits.dwarfs import Background, Dwarf, DwarfData
-from skycounts.limits.madhat_files import MadhatData
-from skycounts.limits.matched import MatchedBackground
+from skycounts.limits.madhat.files import MadhatData
+from skycounts.limits.madhat.joint_background import MatchedBackground
 from skycounts.limits.response import ideal_response, instrument_response, typical_response
 from skycounts.sky.sphere import separation
 from skycounts.sky.targets import Target
@@ -49,7 +49,7 @@ def dwarfs_from_madhat(
 
 def dwarf_from_photons(
     dwarf: Dwarf,
-    samples: FieldSamples,
+    samples: ApertureSamples,
     background: Background,
     instrument: Instrument,
     *,

@@ -8,11 +8,12 @@ from astropy import units as u
 from scipy.special import ndtr
 
 from skycounts.core.arrays import Floats
-from skycounts.emission.halos import NFW
-from skycounts.emission.sightlines import SphericalBrightness
-from skycounts.lat.instrument import Instrument
+from skycounts.emission.dark_matter.halos import NFW
+from skycounts.emission.galaxy.sightlines import SphericalBrightness
+from skycounts.lat.response.instrument import Instrument
+from skycounts.lat.response.typical import typical_psf
 from skycounts.limits.dwarfs import Dwarf, Response
-from skycounts.sky.psf import KingPSF, RadialPSF
+from skycounts.sky.psf import RadialPSF
 from skycounts.sky.sphere import ring_share
 
 TYPICAL = (
@@ -22,17 +23,6 @@ TYPICAL = (
 _RESOLUTION = 0.08
 _STEP = np.log(10) / 32  # of the true energies
 _RINGS, _QUANTILES = 96, 128
-# King profiles that fit the containment of P8R3_SOURCE_V3, front and back, from 0.3 to 0.8 deg.
-# The fit in backgrounds.source_light follows the wings, and is up to 7% off at these radii.
-_KING_ENERGY = (316.0, 1e3, 3162.0, 1e4, 31623.0, 1e5)
-_KING_SIGMA = (0.464, 0.188, 0.0808, 0.0433, 0.0448, 0.0506)
-_KING_GAMMA = (1.47, 1.57, 1.62, 1.65, 1.83, 2.02)
-
-
-def typical_psf(energy: float) -> RadialPSF:
-    """At an energy in MeV, held constant beyond 0.3 and 100 GeV."""
-    place = np.log(energy), np.log(_KING_ENERGY)
-    return KingPSF(np.exp(np.interp(*place, np.log(_KING_SIGMA))), np.interp(*place, _KING_GAMMA))
 
 
 @cache

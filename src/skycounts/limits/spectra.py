@@ -12,7 +12,7 @@ from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, about
 from skycounts.core.text_tables import read_numbers
 from skycounts.core.units import QuantityLike, values_in
-from skycounts.emission.pppc import PPPCTable, integrals_between
+from skycounts.emission.dark_matter.pppc import PPPCTable, integrals_between
 
 MADHAT_RANGE = (1e3, 1e5)  # MeV
 MAX_MASSES = 1000

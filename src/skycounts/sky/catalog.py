@@ -9,7 +9,7 @@ import numpy as np
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
-from skycounts.sky.fitsfile import extension, open_fits
+from skycounts.sky.io.fitsfile import extension, open_fits
 from skycounts.sky.sphere import unit_vectors, vectors_of
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import numpy as np
 from skycounts.core.arrays import Floats, Ints, frozen
 from skycounts.core.errors import InputError
 from skycounts.core.units import QuantityLike, mev
-from skycounts.sky.cuts import Range
+from skycounts.sky.photons.cuts import Range
 
 
 class EnergyBins:
@@ -34,6 +34,11 @@ class EnergyBins:
     @property
     def range(self) -> Range:
         return float(self.edges[0]), float(self.edges[-1])
+
+    @property
+    def centers(self) -> Floats:
+        """The geometric mean of each bin's edges, in MeV."""
+        return np.asarray(np.sqrt(self.edges[1:] * self.edges[:-1]))
 
     def index(self, energy: Floats) -> Ints:
         """The bin of each energy in MeV, or -1 outside all bins."""

@@ -7,10 +7,10 @@ from astropy.coordinates import SkyCoord
 
 from skycounts.core.arrays import Bools, Floats
 from skycounts.core.errors import InputError
-from skycounts.core.threads import pieces
+from skycounts.core.parallel.threads import pieces
 from skycounts.core.units import QuantityLike, degrees, values_in
 from skycounts.sky.frames import rotate
-from skycounts.sky.healpix import HealpixGrid, HealpixMap
+from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap
 from skycounts.sky.sphere import lon_lat, separation, vectors_of
 
 _ON_THE_EDGE = 1e-9  # deg: whole rings of pixel centres lie exactly on round latitudes

@@ -15,8 +15,8 @@ from astropy import units as u
 from skycounts.core.errors import InputError, about
 from skycounts.core.text_tables import read_text
 from skycounts.core.units import degrees
-from skycounts.sky.fitsfile import open_fits
 from skycounts.sky.frames import rotate
+from skycounts.sky.io.fitsfile import open_fits
 from skycounts.sky.sphere import Cone, lon_lat, unit_vectors
 
 if TYPE_CHECKING:

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from skycounts.core.errors import InputError
-from skycounts.core.threads import single_threaded_blas
-from skycounts.emission.diffuse import SpectrumTable
+from skycounts.core.parallel.threads import single_threaded_blas
+from skycounts.emission.diffuse.cubes import SpectrumTable
 from skycounts.lat.binning import bin_photons
-from skycounts.lat.folding_response import Channel, FieldResponse
-from skycounts.lat.instrument import Instrument
+from skycounts.lat.folding.local_response import Channel, LocalResponse
+from skycounts.lat.response.instrument import Instrument
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.event_bits import type_label
-from skycounts.sky.photons import Photons
-from skycounts.sky.wcs import WcsGrid
+from skycounts.sky.maps.wcs import WcsGrid
+from skycounts.sky.photons.event_bits import type_label
+from skycounts.sky.photons.photon_list import Photons
 from skycounts.templatefit.field import BinnedField, require_size
 
 
@@ -47,7 +47,7 @@ def bin_field(
             for mask, table in components.items()
         ]
     counts = np.concatenate([bin_photons(some, grid, bins).values for some, _ in parts])
-    response = FieldResponse([channel for _, channel in parts], grid.center, bins, dispersion)
+    response = LocalResponse([channel for _, channel in parts], grid.center, bins, dispersion)
     cones = [cone for cone in (photons.cone, photons.within) if cone]
     return BinnedField.from_counts(grid, response, counts, *cones)
 

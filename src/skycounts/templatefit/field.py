@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from skycounts.core.arrays import Bools, Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.core.units import QuantityLike, degrees
-from skycounts.emission.diffuse import MapCube
-from skycounts.emission.sources import Source
-from skycounts.lat.folding import Folder
-from skycounts.lat.folding_cells import Cells
-from skycounts.lat.folding_response import FieldResponse
+from skycounts.emission.diffuse.cubes import MapCube
+from skycounts.emission.sources.source import Source
+from skycounts.lat.folding.cells import Cells
+from skycounts.lat.folding.fold import Folding
+from skycounts.lat.folding.local_response import LocalResponse
 from skycounts.sky.energy import EnergyBins
+from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.sphere import Cone
-from skycounts.sky.wcs import WcsGrid
 
 MAX_VOXELS = 200_000_000
 MAX_PIXEL_SIZE = 1.0
@@ -48,7 +48,7 @@ class BinnedField:
     """Counts on a grid. Get one from `bin_field`, or from `BinnedField.from_counts`."""
 
     grid: WcsGrid
-    response: FieldResponse
+    response: LocalResponse
     counts: Ints  # (planes, rows, columns)
     pixels: Cells
     inside: Bools  # for each pixel: wholly within the photons' cone
@@ -56,7 +56,7 @@ class BinnedField:
 
     @classmethod
     def from_counts(
-        cls, grid: WcsGrid, response: FieldResponse, counts: Ints, *cones: Cone
+        cls, grid: WcsGrid, response: LocalResponse, counts: Ints, *cones: Cone
     ) -> Self:
         """`counts` has a plane for each bin of each channel. Pixels beyond `cones` are masked."""
         require_size(grid.shape, response.n_planes)
@@ -101,9 +101,9 @@ class BinnedField:
         return float(1 - self.inside.mean())
 
     @cached_property
-    def folder(self) -> Folder:
+    def folder(self) -> Folding:
         cells = self.pixels if self.inside.all() else self.pixels.take(np.flatnonzero(self.inside))
-        return Folder(self.response, cells)
+        return Folding(self.response, cells)
 
     @cached_property
     def fitted_cells(self) -> Cells:

@@ -7,13 +7,13 @@ from scipy import ndimage
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.progress import progress
-from skycounts.emission.sources import Source
-from skycounts.emission.spatial_forms import Point
-from skycounts.lat.folding_points import PointImage
-from skycounts.lat.folding_response import RING_AREAS, containment_radius
+from skycounts.emission.sources.source import Source
+from skycounts.emission.sources.spatial_forms import Point
+from skycounts.lat.folding.local_response import RING_AREAS, containment_radius
+from skycounts.lat.folding.point_images import PointImage
 from skycounts.sky.sphere import local_axes, lon_lat, separation
 from skycounts.templatefit.field import BinnedField
-from skycounts.templatefit.likelihood import Likelihood
+from skycounts.templatefit.fit_state import FitState
 from skycounts.templatefit.tsmap import MAX_KERNEL_RADIUS, trial_source, ts_map
 
 _NODES = np.linspace(-1, 1, 11)  # of the grid of trial positions
@@ -32,7 +32,7 @@ class Location:
     radius_95: float  # deg; NaN if the likelihood does not confine the source
 
 
-def locate(likelihood: Likelihood, name: str) -> Location:
+def locate(likelihood: FitState, name: str) -> Location:
     """Map the likelihood of a point source's position, with all spectra held fixed."""
     field, term = likelihood.field, likelihood.term(name)
     image, voxels, counts = term.folded.image, field.voxels, term.counts
@@ -97,7 +97,7 @@ def _peaks(field: BinnedField, ts: Floats, threshold: float, min_separation: flo
     return np.asarray(peaks[np.array(alone, dtype=bool)])
 
 
-def _name(location: Location, likelihood: Likelihood) -> str:
+def _name(location: Location, likelihood: FitState) -> str:
     """As fermipy names a source: its position, truncated."""
     hours, tenths = divmod(int(location.ra * 40), 600)
     degrees, minutes = divmod(int(abs(location.dec) * 60), 60)
@@ -109,7 +109,7 @@ def _name(location: Location, likelihood: Likelihood) -> str:
 
 
 def find_sources(
-    likelihood: Likelihood, threshold: float = 25.0, min_separation: float = 0.2, index: float = 2.0
+    likelihood: FitState, threshold: float = 25.0, min_separation: float = 0.2, index: float = 2.0
 ) -> dict[str, Location]:
     """Add a power law at each peak of the TS map, until a new map yields none.
 
@@ -141,7 +141,7 @@ def find_sources(
                 return found
 
 
-def _add_fitted(likelihood: Likelihood, source: Source) -> Source:
+def _add_fitted(likelihood: FitState, source: Source) -> Source:
     likelihood.add(source)
     likelihood.fit({source.name: source.spectrum.norm_and_shape})
     return likelihood.term(source.name).source

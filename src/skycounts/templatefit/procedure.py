@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from skycounts.core.errors import InputError
+from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.core.progress import progress
-from skycounts.core.threads import single_threaded_blas
-from skycounts.emission.sources import Source
+from skycounts.emission.sources.source import Source
 from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.finding import find_sources
-from skycounts.templatefit.likelihood import FreeSet, Likelihood
+from skycounts.templatefit.fit_state import FitState, FreeSet
 from skycounts.templatefit.result import TemplateFit
 
 
@@ -53,7 +53,7 @@ class Procedure:
     free_diffuse: bool = True
 
 
-def optimize(likelihood: Likelihood, settings: Optimization | None = None) -> list[str]:
+def optimize(likelihood: FitState, settings: Optimization | None = None) -> list[str]:
     """One sweep towards the best fit. Returns the sources whose last step did not converge.
 
     The norms of the brightest sources are fitted together, then each other norm alone, then norm
@@ -87,7 +87,7 @@ def optimize(likelihood: Likelihood, settings: Optimization | None = None) -> li
     return [name for name, done in converged.items() if not done]
 
 
-def free_parameters(likelihood: Likelihood, procedure: Procedure) -> FreeSet:
+def free_parameters(likelihood: FitState, procedure: Procedure) -> FreeSet:
     """What the final fit frees."""
     free = {}
     for source in likelihood.sources:
@@ -110,7 +110,7 @@ def fit_template_model(
     if not len(field.voxels.counts):
         raise InputError("the fitted pixels hold no photons. Check the selection.")
     with single_threaded_blas(), progress("Fitting the template model", 5) as advance:
-        likelihood = Likelihood(field, sources)
+        likelihood = FitState(field, sources)
         likelihood.require_photons_explained()
         advance(1)
         failed = optimize(likelihood, procedure.optimize) if procedure.optimize else []

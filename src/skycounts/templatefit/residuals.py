@@ -22,7 +22,7 @@ def deviation(observed: Floats, expected: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class FieldMaps:
+class ResidualMaps:
     """Images over all energies, with NaN in the pixels that are not fitted."""
 
     counts: Floats

@@ -11,14 +11,14 @@ import numpy as np
 from skycounts.core.arrays import Floats
 from skycounts.core.display import html_summary
 from skycounts.core.errors import InputError, unknown
-from skycounts.core.threads import pieces
+from skycounts.core.parallel.threads import pieces
 from skycounts.core.units import QuantityLike, degrees
-from skycounts.emission.sources import Source
-from skycounts.emission.spectral_forms import log_quadrature, parameter_names
-from skycounts.lat.folding_cells import Cells
+from skycounts.emission.sources.source import Source
+from skycounts.emission.sources.spectral_forms import log_quadrature, parameter_names
+from skycounts.lat.folding.cells import Cells
 from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.finding import Location
-from skycounts.templatefit.likelihood import FreeSet, Likelihood
+from skycounts.templatefit.fit_state import FitState, FreeSet
 from skycounts.templatefit.tsmap import TSMap, ts_map
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class SourceFit:
 
 
 def _source_fit(
-    likelihood: Likelihood,
+    likelihood: FitState,
     source: Source,
     free: Iterable[str],
     names: list[str],
@@ -105,7 +105,7 @@ class TemplateFit:
     Errors allow for every parameter that any step has moved, not only those of the final fit.
     """
 
-    likelihood: Likelihood
+    likelihood: FitState
     results: Mapping[str, SourceFit]
     free: FreeSet  # in the final fit
     parameters: list[tuple[str, str]]  # the source and the name of each row of `covariance`
@@ -115,7 +115,7 @@ class TemplateFit:
     @classmethod
     def of(
         cls,
-        likelihood: Likelihood,
+        likelihood: FitState,
         free: FreeSet,
         found: Mapping[str, Location],
         unconverged: tuple[str, ...] = (),
@@ -134,7 +134,7 @@ class TemplateFit:
     @classmethod
     def as_given(cls, field: BinnedField, sources: Iterable[Source]) -> Self:
         """The model folded through the response, with nothing fitted."""
-        return cls.of(Likelihood(field, sources), {}, {})
+        return cls.of(FitState(field, sources), {}, {})
 
     def __getitem__(self, name: str) -> SourceFit:
         if name not in self.results:

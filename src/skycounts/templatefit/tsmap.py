@@ -8,18 +8,18 @@ from scipy import fft
 
 from skycounts.core.arrays import Bools, Floats
 from skycounts.core.kernels import kernel
-from skycounts.core.threads import pieces, thread_map
-from skycounts.emission.diffuse import Singles
-from skycounts.emission.sources import Source
-from skycounts.emission.spatial_forms import Point
-from skycounts.emission.spectral_forms import Spectrum
-from skycounts.lat.folding import counts_in_cells
-from skycounts.lat.folding_cells import Cells
-from skycounts.lat.folding_points import PointImage
-from skycounts.lat.folding_response import RADII
+from skycounts.core.parallel.threads import pieces, thread_map
+from skycounts.emission.diffuse.cubes import Singles
+from skycounts.emission.sources.source import Source
+from skycounts.emission.sources.spatial_forms import Point
+from skycounts.emission.sources.spectral_forms import Spectrum
+from skycounts.lat.folding.cells import Cells
+from skycounts.lat.folding.fold import counts_in_cells
+from skycounts.lat.folding.local_response import RADII
+from skycounts.lat.folding.point_images import PointImage
 from skycounts.sky.sphere import lon_lat
 from skycounts.templatefit.field import BinnedField
-from skycounts.templatefit.likelihood import Likelihood
+from skycounts.templatefit.fit_state import FitState
 
 MAX_KERNEL_RADIUS = 3.0  # deg
 _KERNEL_FLOOR = 0.01  # of the widest plane's peak
@@ -76,7 +76,7 @@ def sums_around(image: Floats, weights: Floats) -> Floats:
     return np.ascontiguousarray(sums[half : half + rows, half : half + columns])
 
 
-def ts_map(likelihood: Likelihood, index: float = 2.0) -> TSMap:
+def ts_map(likelihood: FitState, index: float = 2.0) -> TSMap:
     """Fit the amplitude, at least 0, of a power law of photon index `index` at each pixel.
 
     The rest of the model is fixed. The trial source is made once, at the centre, and is cut to a

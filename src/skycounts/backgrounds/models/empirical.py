@@ -1,0 +1,184 @@
+"""Background models: each scores the counts in a target's aperture."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from skycounts.backgrounds.models.distributions import (
+    CountDistribution,
+    Histograms,
+    PoissonMixture,
+    RoundedGaussians,
+    gamma_poisson_terms,
+)
+from skycounts.backgrounds.sampling import ApertureSamples
+from skycounts.core.arrays import Floats
+from skycounts.core.errors import InputError
+from skycounts.core.parallel.threads import single_threaded_blas
+
+_KERNELS = 1024
+_DRAWS_FOR_PLOTS = 4000
+
+
+@dataclass(frozen=True)
+class Score:
+    """How well one model describes the observed counts."""
+
+    log_likelihood: float  # -inf if the model rules the counts out
+    n_free: int = 0
+    notes: tuple[str, ...] = ()  # what a reader must know about this number
+    details: Mapping[str, Any] = field(default_factory=dict)  # stored in result.json
+    marginals: Floats | None = None  # for plots: the chance of 0, 1, ... counts in each bin
+    prediction: CountDistribution | None = None  # `at_target`, if scoring has built it
+
+
+class BackgroundModel(ABC):
+    """A way to predict an aperture's counts from the sky around it. Subclasses write `predict`."""
+
+    @abstractmethod
+    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[CountDistribution]:
+        """One distribution for each aperture at the ICRS unit vectors `centers`, shape (3, n).
+
+        `samples` holds no photon of those apertures, and no sample that overlaps them.
+        """
+
+    def at_target(self, samples: ApertureSamples) -> CountDistribution:
+        """What the model expects in the target's aperture, without having seen its photons."""
+        center = samples.field.center[:, None]
+        with single_threaded_blas():
+            return self.predict(samples.without(center), center)[0]
+
+    def score(self, samples: ApertureSamples) -> Score:
+        """Build the model from `samples`, and score `samples.observed` with it."""
+        return score_of(self.at_target(samples), samples)
+
+
+def score_of(distribution: CountDistribution, samples: ApertureSamples) -> Score:
+    log_likelihood = float(distribution.log_probability(samples.observed))
+    draws, length = (
+        distribution.draw(_DRAWS_FOR_PLOTS, np.random.default_rng(0)),
+        count_axis(samples),
+    )
+    marginals = np.array([np.bincount(each, minlength=length)[:length] for each in draws.T])
+    details = {}
+    if isinstance(distribution, PoissonMixture):
+        details = {
+            "expected": distribution.mean,
+            "variance_of_total": distribution.covariance.sum(),
+        }
+    return Score(log_likelihood, 0, (), details, marginals / len(draws), distribution)
+
+
+def count_axis(samples: ApertureSamples) -> int:
+    return max(samples.histograms.shape[1], int(samples.observed.max()) + 1)
+
+
+@dataclass(frozen=True)
+class E1(BackgroundModel):
+    """Independent bins, each distributed as the histogram of the samples.
+
+    A count that no sample reached has probability 0, unless `floor` sets a least probability.
+    """
+
+    floor: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.floor is not None and not 0 < self.floor < 1:
+            raise InputError(f"floor is a probability between 0 and 1, not {self.floor}.")
+
+    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[CountDistribution]:
+        chances = samples.histograms / len(samples.counts)
+        return [Histograms(chances, self.floor or 0)] * centers.shape[1]
+
+    def score(self, samples: ApertureSamples) -> Score:
+        padding = (0, 0), (0, count_axis(samples) - samples.histograms.shape[1])
+        marginals = np.pad(samples.histograms, padding) / len(samples.counts)
+        chances = marginals[np.arange(len(marginals)), samples.observed]
+        unreached = np.flatnonzero(chances == 0)
+        notes = tuple(
+            f"No sample has the {samples.observed[index]} photons seen in bin {index + 1}: "
+            + (f"E1 uses the floor {self.floor:g}." if self.floor else "E1 rules them out.")
+            for index in unreached
+        )
+        log_likelihood = Histograms(marginals, self.floor or 0).log_probability(samples.observed)
+        return Score(float(log_likelihood), 0, notes, {"unreached_bins": unreached + 1}, marginals)
+
+
+@dataclass(frozen=True)
+class E2(BackgroundModel):
+    """A multivariate Gaussian with the mean and covariance of the samples.
+
+    Its score is a density. Along a direction in which the samples never vary, as in an empty bin,
+    it is a certainty: the direction is left out if the target agrees, and rules it out if not.
+    Its prediction, which the fair score takes, is the Gaussian rounded to whole counts.
+    """
+
+    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[CountDistribution]:
+        return [RoundedGaussians(samples.mean[None], samples.covariance)] * centers.shape[1]
+
+    def score(self, samples: ApertureSamples) -> Score:
+        variances, axes = np.linalg.eigh(samples.covariance)
+        offsets = (samples.observed - samples.mean) @ axes
+        # One sample that differs by one photon gives a variance of about 1 / samples.
+        varies = variances > max(1e-3 / len(samples.counts), 1e-14 * variances.max())
+        terms = np.log(2 * np.pi * variances[varies]) + offsets[varies] ** 2 / variances[varies]
+        log_likelihood = -0.5 * float(terms.sum())
+        notes = []
+        constant = np.flatnonzero(samples.histograms.max(axis=1) == len(samples.counts)) + 1
+        if not varies.all():
+            ruled_out = np.abs(offsets[~varies]).max() > 1e-4
+            log_likelihood = -np.inf if ruled_out else log_likelihood
+            which = ", ".join(map(str, constant))
+            notes.append(
+                "E2's covariance is singular"
+                + (f", because the samples never vary in bins {which}" if which else "")
+                + (
+                    ". The target differs from all samples there, so E2 rules it out."
+                    if ruled_out
+                    else f". E2 is a density in the other {varies.sum()} dimensions."
+                )
+            )
+        details = {"dimensions": int(varies.sum()), "constant_bins": constant}
+        width = np.sqrt(np.maximum(np.diag(samples.covariance), 1e-12))[:, None]
+        pull = (np.arange(count_axis(samples)) - samples.mean[:, None]) / width
+        marginals = np.exp(-0.5 * pull**2) / (np.sqrt(2 * np.pi) * width)
+        marginals[constant - 1] = np.nan
+        return Score(log_likelihood, 0, tuple(notes), details, marginals)
+
+
+@dataclass(frozen=True)
+class KDE(BackgroundModel):
+    """A kernel density estimate with E2's Gaussian as its kernel, rounded to whole counts.
+
+    The kernel is `bandwidth` times as wide as E2; the default is Scott's rule for the number of
+    independent apertures. The samples are drawn towards their mean so that the covariance is kept.
+    """
+
+    bandwidth: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.bandwidth is not None and not 0 < self.bandwidth <= 1:
+            raise InputError(f"bandwidth is a share of E2's width, up to 1, not {self.bandwidth}.")
+
+    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[CountDistribution]:
+        scott = max(samples.independent_apertures, 1) ** (-1 / (len(samples.bins) + 4))
+        width, counts = self.bandwidth or scott, samples.counts[samples.some(_KERNELS)]
+        middles = samples.mean + (counts - counts.mean(axis=0)) * np.sqrt(1 - width**2)
+        return [RoundedGaussians(middles, width**2 * samples.covariance)] * centers.shape[1]
+
+
+@dataclass(frozen=True)
+class SharedGamma(BackgroundModel):
+    """Poisson bins about the samples' mean, times one gamma factor of the likeliest width."""
+
+    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[CountDistribution]:
+        rows = samples.counts[samples.some(20_000)]
+        totals, repeats = np.unique(rows.sum(axis=1), return_counts=True)
+        # Half a photon in the whole field keeps an empty bin possible.
+        mean = samples.mean + 0.5 / samples.independent_apertures
+        scatter = np.geomspace(1e-3, 10, 400)
+        fits = repeats @ gamma_poisson_terms(totals[:, None], mean.sum(), scatter**-2)
+        return [PoissonMixture.single(mean, scatter[fits.argmax()])] * centers.shape[1]

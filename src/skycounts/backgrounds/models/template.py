@@ -1,0 +1,74 @@
+"""The Fermi template model as a model of the background in an aperture."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from skycounts.backgrounds.models.distributions import PoissonMixture
+from skycounts.backgrounds.models.empirical import BackgroundModel, Score, count_axis
+from skycounts.backgrounds.sampling import ApertureSamples
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import InputError
+from skycounts.emission.sources.source import Source
+from skycounts.inference import criteria
+from skycounts.templatefit.field import BinnedField
+from skycounts.templatefit.procedure import Procedure, fit_template_model
+from skycounts.templatefit.result import TemplateFit
+
+
+def poisson_log_probability(counts: Ints, expected: Floats) -> Floats:
+    return np.asarray(xlogy(counts, expected) - expected - gammaln(counts + 1))
+
+
+class FT(BackgroundModel):
+    """Poisson counts about what a fit of `sources` expects in the exact aperture (Eq. 6).
+
+    `score` follows the paper: its fit includes the target's photons, and `n_free` counts the
+    parameters of the final fit without the diffuse ones. The details hold the criteria with them
+    too. `predict` fits afresh, without the pixels that touch the apertures that are left out.
+    """
+
+    def __init__(
+        self, field: BinnedField, sources: Iterable[Source], procedure: Procedure | None = None
+    ) -> None:
+        self._field, self._sources, self._procedure = field, list(sources), procedure
+        self.unconverged_predictions = 0
+
+    @cached_property
+    def fit(self) -> TemplateFit:
+        return fit_template_model(self._field, self._sources, self._procedure)
+
+    def _require_same_bins(self, samples: ApertureSamples) -> None:
+        edges = self._field.bins.edges
+        if edges.shape != samples.bins.edges.shape or not np.allclose(edges, samples.bins.edges):
+            raise InputError("FT's field has other energy bins than the samples.")
+
+    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[PoissonMixture]:
+        self._require_same_bins(samples)
+        radius = samples.sampling.aperture_radius
+        field = self._field.leaving_out(samples.left_out, radius)
+        fit = fit_template_model(field, self._sources, self._procedure)
+        self.unconverged_predictions += not fit.converged
+        return [PoissonMixture.single(mean) for mean in fit.expected_counts(centers, radius)]
+
+    def score(self, samples: ApertureSamples) -> Score:
+        self._require_same_bins(samples)
+        fit = self.fit
+        [expected] = fit.expected_counts(samples.field.center, samples.sampling.aperture_radius)
+        log_likelihood = float(poisson_log_probability(samples.observed, expected).sum())
+        all_free = fit.n_free(diffuse=True)
+        details = {
+            "expected": expected,
+            "converged": fit.converged,
+            "n_free_with_diffuse": all_free,
+            "bic_with_diffuse": criteria.bic(log_likelihood, all_free, len(expected)),
+            "aic_with_diffuse": criteria.aic(log_likelihood, all_free),
+            "free_sources": [name for name in fit.free if not fit[name].source.is_diffuse],
+            "n_new_sources": len(fit.new_sources),
+            "masked_pixel_share": fit.field.masked_share,
+        }
+        counts = np.arange(count_axis(samples))
+        marginals = np.exp(poisson_log_probability(counts, expected[:, None]))
+        return Score(log_likelihood, fit.n_free(), tuple(fit.notes), details, marginals)

@@ -1,0 +1,131 @@
+"""The tables of `skycounts background`, and their part of `result.json`.
+
+Each table starts with a number, because ECSV takes a line that starts with # for a comment.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from skycounts.backgrounds.comparison import BackgroundComparison
+from skycounts.backgrounds.fair_score import FairScores
+from skycounts.backgrounds.survey import CRITERIA, STRENGTHS, Survey
+from skycounts.commands.run import Run
+from skycounts.core.parallel.replay import Arrays
+from skycounts.core.parallel.threads import pieces
+from skycounts.sky.frames import rotate
+from skycounts.sky.sphere import lon_lat, unit_vectors
+from skycounts.sky.targets import Target
+
+_Numbered = list[tuple[int, tuple[str, BackgroundComparison]]]
+
+
+def store_backgrounds(run: Run, comparisons: Mapping[str, BackgroundComparison]) -> dict[str, Any]:
+    """Write the tables of `comparisons`, and return their part of `result.json`."""
+    numbered = list(enumerate(comparisons.items(), 1))
+    scores = [
+        {
+            "number": number,
+            "target": name,
+            "model": model,
+            "log_likelihood": score.log_likelihood,
+            "n_free": score.n_free,
+            "bic": result.bic(model),
+            "aic": result.aic(model),
+            "converged": score.details.get("converged", True),
+        }
+        for number, (name, result) in numbered
+        for model, score in result.scores.items()
+    ]
+    run.write_table("scores.ecsv", Table(scores))
+    _store_distributions(run, numbered)
+    first = next(iter(comparisons.values()))
+    return {
+        "energy_edges_gev": first.bins.edges / 1e3,
+        "aperture_radius_deg": first.aperture_radius,
+        "targets": [{"name": name, **result.to_dict()} for name, result in comparisons.items()],
+    }
+
+
+def _store_distributions(run: Run, numbered: _Numbered) -> None:
+    """In pieces, because a survey has a thousand rows for each target."""
+
+    def rows(number: int, name: str, result: BackgroundComparison) -> list[np.ndarray]:
+        total = np.flatnonzero(result.total_histogram)
+        bins, counts = np.nonzero(result.histograms)
+        found = np.r_[result.total_histogram[total], result.histograms[bins, counts]]
+        labels = np.full(len(found), number), np.full(len(found), name)
+        return [*labels, np.r_[0 * total, bins + 1], np.r_[total, counts], found / result.n_samples]
+
+    names = "number", "target", "bin", "count", "probability"
+    with run.folder.file("distributions.ecsv").open("w", encoding="utf-8", newline="") as file:
+        for part in pieces(len(numbered), 20):
+            columns = zip(*(rows(number, *each) for number, each in numbered[part]), strict=True)
+            table = Table([np.concatenate(column) for column in columns], names=names)
+            table.write(file, format="ascii.no_header" if part.start else "ascii.ecsv")
+
+
+def store_survey(
+    run: Run,
+    survey: Survey,
+    targets: Sequence[Target],
+    records: Mapping[str, Arrays],
+    fair: FairScores | None,
+    result: dict[str, Any],
+) -> None:
+    """Write the tables of the survey as a whole, and add it to `result`."""
+    sets, left_out = survey.sets or {}, survey.left_out
+    for target in result["targets"]:
+        record, target["set"] = records[target["name"]], sets.get(target["name"])
+        if "exposure" in record:
+            target["exposure_cm2_s"] = record["exposure"]
+            target["exposure_is_approximate"] = record["approximate"]
+        for model, values in zip(survey.models, record.get("fair", ()), strict=False):
+            target["models"][model]["left_out_log_probability"] = values[0, 0]
+    result["left_out"] = [{"name": name, "reason": why} for name, why in left_out.items()]
+    result["sets"], result["fair_score"] = survey.to_dict(), fair.to_dict() if fair else None
+    run.write_table("targets.ecsv", _targets(survey, targets))
+    if survey.pairs:
+        run.write_table("pairs.ecsv", _pairs(survey))
+    if survey.pairs and survey.members:
+        run.write_table("evidence.ecsv", _evidence(survey))
+
+
+def _targets(survey: Survey, targets: Sequence[Target]) -> Table:
+    ra, dec = np.transpose([(target.ra, target.dec) for target in targets])
+    glon, glat = lon_lat(rotate(unit_vectors(ra, dec), "icrs", "galactic"))
+    names, sets, left_out = [target.name for target in targets], survey.sets or {}, survey.left_out
+    table = Table({"ra": ra, "dec": dec, "glon": glon, "glat": glat}, units=["deg"] * 4)
+    winners = {name: each.winner for name, each in survey.comparisons.items()}
+    table["name"], table["set"] = names, [sets.get(name, "") for name in names]
+    table["winner"] = [winners.get(name) or "" for name in names]
+    table["left_out"] = [left_out.get(name, "") for name in names]
+    return table
+
+
+def _pairs(survey: Survey) -> Table:
+    return Table(
+        [
+            {"number": number, "target": name}
+            | {key: "" if value is None else value for key, value in asdict(pair).items()}
+            for number, (name, result) in enumerate(survey.comparisons.items(), 1)
+            for pair in result.pairs
+        ]
+    )
+
+
+def _evidence(survey: Survey) -> Table:
+    sides = [
+        f"{side}_{each.replace(' ', '_')}" for side in ("first", "second") for each in STRENGTHS
+    ]
+    rows = [
+        (len(members), name, by, *pair, *survey.tally(name, *pair, by).percentages)
+        for name, members in survey.members.items()
+        for by in CRITERIA
+        for pair in survey.pairs
+    ]
+    names = "n_targets", "set", "criterion", "first", "second", "weak", *sides, "undecided"
+    return Table(rows=rows, names=names, units=[None] * 5 + ["%"] * 8)

@@ -1,0 +1,1 @@
+"""`fit`, `simulate` and `calibrate`."""

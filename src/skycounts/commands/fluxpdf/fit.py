@@ -1,0 +1,152 @@
+"""`skycounts fit`: evidences, Bayes factors and posteriors."""
+
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from skycounts.commands.fluxpdf.fit_checks import prepare_checks
+from skycounts.commands.fluxpdf.settings.fit import FitConfig
+from skycounts.commands.fluxpdf.sky_models import SkyModels
+from skycounts.commands.run import Outcome, Run, start_run
+from skycounts.core.errors import InputError, about
+from skycounts.core.progress import progress
+from skycounts.fluxpdf.checks.perturbations import Predictive, posterior_predictive
+from skycounts.fluxpdf.fit import ModelComparison, ModelFit, compare_models
+from skycounts.fluxpdf.likelihoods.histogram import HistogramLikelihood
+from skycounts.fluxpdf.likelihoods.joint import JointModel
+from skycounts.report.fluxpdf.fit import fit_sections
+from skycounts.report.fluxpdf.fit_checks import checks_sections, components_section
+from skycounts.report.page import Report, Section
+from skycounts.sky.maps.healpix import HealpixGrid
+from skycounts.sky.maps.healpix_files import write_healpix
+from skycounts.sky.regions import Region
+
+_POOR_FIT = 0.01
+
+
+def run_fit(config: FitConfig, out: Path, overwrite: bool = False) -> Outcome:
+    with start_run("fit", config, out, overwrite) as run:
+        sky = SkyModels(config, config.report_region)
+        models, elsewhere = sky.models(config.model_lists), None
+        if config.report_region:
+            with about("report_region"):
+                elsewhere = next(iter(sky.bands.values())).region(config.report_region)
+                for model in models.values():
+                    _require_maps(model, elsewhere)
+        numbers = count()
+
+        def fit(models: Mapping[str, JointModel]) -> ModelComparison:
+            slow = config.likelihood.kind == "pixels"
+            folder = run.checkpoints() / f"fit-{next(numbers)}" if slow else None
+            return compare_as_configured(config, models, folder)
+
+        checks = prepare_checks(config, sky, fit)
+        comparison = fit(models)
+        checked = checks(comparison)
+        result, sections, notes = describe_fit(
+            run, comparison, config.checks.predictive_skies, config.seed
+        )
+        sections += checks_sections(checked)
+        if elsewhere:
+            with about("report_region"):
+                sections.append(components_section(comparison, elsewhere))
+                for name, each in comparison.fits.items():
+                    result["models"][name]["components_in_report_region"] = each.components(
+                        elsewhere
+                    )
+        notes = [*sky.notes, *notes, *checked.notes]
+        report = Report(
+            "Is this emission smooth, or point sources?",
+            comparison.verdict,
+            sections,
+            notes,
+            sky.simulated,
+        )
+        return run.finish({**result, "checks": checked.to_dict()}, report)
+
+
+def _require_maps(model: JointModel, region: Region) -> None:
+    for part in model.bins.values():
+        where = part.observation.elsewhere(region)
+        for name in part.components:
+            with about(name):
+                part.counts_map(name, where)
+
+
+def compare_as_configured(
+    config: FitConfig, models: Mapping[str, JointModel], checkpoints: Path | None = None
+) -> ModelComparison:
+    return compare_models(
+        models,
+        config.likelihood.kind,
+        max_count=config.likelihood.max_count,
+        seed=config.seed,
+        checkpoints=checkpoints,
+        **dict(config.sampler),
+    )
+
+
+def describe_fit(
+    run: Run, comparison: ModelComparison, skies: int, seed: int
+) -> tuple[dict[str, Any], list[Section], list[str]]:
+    """Write a fit's tables. Returns its part of `result.json`, of the report, and its notes."""
+    first = next(iter(comparison.fits.values()))
+    result, notes = {**_describe_data(first), **comparison.to_dict()}, comparison.notes
+    predictive: dict[str, Mapping[str, Predictive]] = {}
+    with progress("Drawing skies from the posteriors", len(comparison.fits)) as advance:
+        for number, (name, fit) in enumerate(comparison.fits.items(), 1):
+            _store_model(run, number, name, fit)
+            try:
+                predictive[name] = posterior_predictive(fit, skies, seed) if skies else {}
+            except InputError as error:
+                predictive[name] = {}
+                notes.append(f"No mock sky could be drawn from '{name}': {error}")
+            if p_values := [each.p_value for each in predictive[name].values()]:
+                least = min(min(p_values) * len(p_values), 1)  # allowing for several bins
+                result["models"][name]["predictive_p_value"] = least
+                if least < _POOR_FIT and name == comparison.best:
+                    notes.append(
+                        f"Even the best model, '{name}', does not reproduce the observed flux PDF "
+                        f"(p = {least:.2g}). A mismodelled background can look like point sources."
+                    )
+            advance(1)
+    if dropped := result.get("n_pixels_above_max_count"):
+        notes.append(f"{dropped} pixels are above max_count, and are left out of the histogram.")
+    return result, fit_sections(comparison, predictive), notes
+
+
+def _describe_data(fit: ModelFit) -> dict[str, Any]:
+    bins = {}
+    for label, part in fit.likelihood.parts.items():
+        counts = part.model.observation.counts
+        bins[label] = own = {"n_pixels": len(counts), "n_photons": counts.sum()}
+        if isinstance(part, HistogramLikelihood):
+            own["max_count"] = part.pdf.max_count
+            own["n_pixels_above_max_count"] = np.sum(counts > part.pdf.max_count)
+            own["histogram"] = part.histogram.astype(int)
+    if list(bins) == [""]:
+        return {"likelihood": fit.likelihood.kind, **bins[""]}
+    keys = {"n_photons", "n_pixels_above_max_count"} & set(own)
+    totals = {key: sum(each[key] for each in bins.values()) for key in sorted(keys)}
+    pixels = np.unique(np.concatenate([m.observation.pixels for m in fit.model.bins.values()]))
+    return {
+        "likelihood": fit.likelihood.kind,
+        "n_pixels": len(pixels),
+        **totals,
+        "energy_bins": bins,
+    }
+
+
+def _store_model(run: Run, number: int, name: str, fit: ModelFit) -> None:
+    if fit.model.parameters:
+        table = Table(fit.draws, names=fit.model.parameters.names, meta={"model": name})
+        run.write_table(f"posterior-{number}.ecsv", table)
+    for index, (label, part) in enumerate(fit.model.bins.items(), 1):
+        seen = part.observation
+        assert isinstance(seen.grid, HealpixGrid)
+        file = run.folder.file(f"maps-{number}" + (f"_{index}" if label else "") + ".fits")
+        write_healpix(file, seen.grid, fit.maps(label), seen.pixels)

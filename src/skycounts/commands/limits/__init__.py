@@ -1,0 +1,1 @@
+"""`skycounts limits` and `export-madhat`."""

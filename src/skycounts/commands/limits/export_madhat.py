@@ -1,0 +1,72 @@
+"""`skycounts export-madhat`: a run of `background` as MADHAT's files."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from skycounts.commands.run import Outcome, start_run
+from skycounts.commands.settings.base import Config, InputFile
+from skycounts.commands.settings.lat import NominalExposure
+from skycounts.core.arrays import Floats
+from skycounts.core.errors import InputError
+from skycounts.core.runs.results import read_result
+from skycounts.limits.madhat.files import Setup, write_dwarf_names, write_observed, write_pmf
+from skycounts.report.page import Report, Section, TextTable
+
+
+class ExportConfig(Config):
+    result: InputFile
+    distributions: InputFile
+    exposure: NominalExposure | None = None
+
+
+def run_export_madhat(config: ExportConfig, out: Path, overwrite: bool = False) -> Outcome:
+    result = read_result(config.result.parent)
+    with start_run("export-madhat", config, out, overwrite) as run:
+        targets, edges = result["targets"], np.array(result["energy_edges_gev"])
+        names = [target["name"] for target in targets]
+        for each in result["left_out"]:
+            if each["name"] not in names:
+                raise InputError(
+                    f"target '{each['name']}' failed in that run, so the later IDs would shift. "
+                    "Remove it from the targets, and run again."
+                )
+        setup = Setup((1e3 * edges[0], 1e3 * edges[-1]), result["aperture_radius_deg"])
+        if not np.allclose(edges, np.geomspace(edges[0], edges[-1], len(edges))):
+            raise InputError("MADHAT's files need bins of equal width in ln E. Run with such bins.")
+        observed = np.array([target["observed"] for target in targets])
+        exposure = np.array([[config.exposure or _exposure(target, edges)] for target in targets])
+        table = Table.read(config.distributions)
+        pmf = np.zeros((len(names), len(edges), table["count"].max() + 1))  # bin 0 is the total
+        number = {name.strip(): index for index, name in enumerate(names)}
+        pmf[[number[name.strip()] for name in table["target"]], table["bin"], table["count"]] = (
+            table["probability"]
+        )
+        write_observed(
+            run.folder.file("nobs.dat"), observed, np.broadcast_to(exposure, observed.shape), setup
+        )
+        write_observed(
+            run.folder.file("nobs1b.dat"), observed.sum(axis=1, keepdims=True), exposure, setup
+        )
+        write_pmf(
+            run.folder.file("pmf.dat"),
+            pmf[:, 1:, : np.flatnonzero(pmf[:, 1:].any(axis=(0, 1)))[-1] + 1],
+        )
+        write_pmf(run.folder.file("pmf1b.dat"), pmf[:, :1])
+        write_dwarf_names(run.folder.file("dwarf_ids.tsv"), names)
+        bins = f"{len(edges) - 1} bins from {edges[0]:g} to {edges[-1]:g} GeV"
+        answer = f"Wrote {len(names)} targets, in {bins}."
+        ids = Section("IDs", [TextTable(("ID", "Target"), list(enumerate(names, 1)))])
+        report = Report("MADHAT's files", answer, [ids], result["notes"], result["simulated"])
+        return run.finish({"energy_edges_gev": edges, "targets": names}, report)
+
+
+def _exposure(target: dict[str, Any], edges: Floats) -> float:
+    """MADHAT takes one value for all bins: the mean for a spectrum that falls as E^-2."""
+    if "exposure_cm2_s" not in target:
+        raise InputError(
+            "that run had no exposure. Give --exposure, or run it with spacecraft files."
+        )
+    return float(np.average(target["exposure_cm2_s"], weights=-np.diff(1 / edges)))

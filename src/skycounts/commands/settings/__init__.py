@@ -1,0 +1,1 @@
+"""The settings that several commands share."""

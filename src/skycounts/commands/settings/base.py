@@ -1,0 +1,203 @@
+"""What all configurations share: the YAML reader, value types and error messages."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from skycounts.core.errors import InputError, about, unknown
+from skycounts.core.units import values_in
+from skycounts.sky.io.filelists import expand_files, resolve_path
+
+_Item = TypeVar("_Item")
+_MAX_BYTES = 1_000_000
+_MAX_DEPTH = 30
+
+
+class Settings(BaseModel):
+    """A mapping in a configuration. An unknown key is an error."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, content: Any) -> Any:
+        content = cls._spelled_out({} if content is None else content)
+        if isinstance(content, dict):
+            for key in content:
+                if key not in cls.model_fields:
+                    raise unknown("key", key, cls.model_fields)
+        return content
+
+    @classmethod
+    def _spelled_out(cls, content: Any) -> Any:
+        """Override this to accept a short form."""
+        return content
+
+
+class Config(Settings):
+    """The whole configuration of one command."""
+
+    seed: int = Field(0, ge=0)
+    """Seed of all random numbers. `--seed` replaces it."""
+
+    @classmethod
+    def read(cls, path: Path, seed: int | None = None) -> Self:
+        """Read and check a YAML file. Paths in it are relative to its folder."""
+        with about(path):
+            content = read_yaml(path)
+            return cls.parse(content if seed is None else {**content, "seed": seed}, path.parent)
+
+    @classmethod
+    def parse(cls, content: dict[str, Any], folder: Path = Path()) -> Self:
+        try:
+            return cls.model_validate(content, context={"folder": folder})
+        except ValidationError as error:
+            raise InputError("\n  ".join(_problems(error))) from None
+        except OSError as error:
+            raise InputError(f"{str(error.filename)[:200]}: {error.strerror}.") from error
+
+    def write(self, path: Path) -> None:
+        """Write every setting, defaults included, so that the file repeats the run."""
+        yaml = YAML(typ="safe", pure=True)
+        yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+        yaml.width = 4096
+        yaml.dump(self.model_dump(mode="json", exclude_none=True), path)
+
+    def input_files(self) -> list[Path]:
+        return list(dict.fromkeys(path for path in _paths_in(self) if path.is_file()))
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The mapping in a YAML 1.2 file, in which `1e-4` is a number and no key may repeat."""
+    try:
+        small = path.stat().st_size <= _MAX_BYTES
+        content = YAML(typ="safe", pure=True).load(path) if small else None
+    except OSError as error:
+        raise InputError(f"{error.strerror}. Check the path.") from error
+    except RecursionError:
+        raise InputError("nested too deeply for a configuration.") from None
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or "it is not UTF-8 text"
+        raise InputError(f"not valid YAML{where}: {problem}.") from error
+    except (ValueError, TypeError, LookupError, AssertionError) as error:  # as from 2008-13-45
+        raise InputError(f"it holds a value that YAML cannot read ({error}).") from error
+    if not small:
+        raise InputError(f"a configuration is limited to {_MAX_BYTES:,} bytes.")
+    if not isinstance(content, dict):
+        raise InputError("expected 'key: value' lines. `skycounts init` writes an example.")
+    _require_modest(content)
+    return content
+
+
+def _require_modest(content: Any) -> None:
+    """Aliases can make a small file stand for a huge or an endless one."""
+    level, size = [content], 0
+    for _ in range(_MAX_DEPTH):
+        groups = [
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        ]
+        size += sum(map(len, groups))
+        if size > _MAX_BYTES:
+            raise InputError(f"its aliases expand to more than {_MAX_BYTES:,} values.")
+        level = [value for group in groups for value in group]
+    if level:
+        raise InputError(f"nested more than {_MAX_DEPTH} deep.")
+
+
+def _problems(error: ValidationError) -> Iterator[str]:
+    for problem in error.errors(include_url=False):
+        # Union tags are written <like this>, and are not part of the user's file.
+        keys = ".".join(str(key) for key in problem["loc"] if not str(key).startswith("<"))
+        keys = re.sub(r"energy_bins\.(\.|$)", "", keys)  # a lone bin is written at the top level
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "missing":
+            message = "this is required. Add it."
+        elif problem["type"] == "model_type":
+            message = "expected 'key: value' settings here."
+        elif problem["type"] != "value_error" and isinstance(problem["input"], str | int | float):
+            message += f", not '{problem['input']}'."
+        yield f"{keys.rstrip('.')}: {message}" if keys else message
+
+
+def _paths_in(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, BaseModel | dict):
+        yield from _paths_in(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _paths_in(item)
+
+
+def folder_of(info: ValidationInfo) -> Path:
+    """The folder that the paths of the configuration being read start from."""
+    return Path((info.context or {}).get("folder", ""))
+
+
+def _existing_file(path: Path, info: ValidationInfo) -> Path:
+    resolved = resolve_path(path, folder_of(info)).resolve()
+    if not resolved.is_file():
+        raise InputError(f"no such file: {resolved}. Paths start from the configuration's folder.")
+    return resolved
+
+
+def _existing_folder(path: Path, info: ValidationInfo) -> Path:
+    resolved = resolve_path(path, folder_of(info)).resolve()
+    if not resolved.is_dir():
+        raise InputError(f"no such folder: {resolved}. Paths start from the configuration's own.")
+    return resolved
+
+
+def _existing_files(names: list[Path], info: ValidationInfo) -> list[Path]:
+    return expand_files(names, folder_of(info))
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def in_unit(unit: str, bare: bool = False) -> BeforeValidator:
+    """Turns text such as "1 GeV" into a number in `unit`."""
+
+    def convert(value: Any) -> float:
+        if isinstance(value, list | dict | bool):
+            raise InputError(f"expected one value, such as '1.5 {unit}'.")
+        return float(values_in(unit, value, bare=bare))
+
+    return BeforeValidator(convert)
+
+
+def with_unit(unit: str) -> PlainSerializer:
+    return PlainSerializer(lambda value: f"{value!r} {unit}")
+
+
+OneOrMore = Annotated[list[_Item], BeforeValidator(as_list)]
+InputFile = Annotated[Path, AfterValidator(_existing_file)]
+InputFolder = Annotated[Path, AfterValidator(_existing_folder)]
+FitsFiles = Annotated[OneOrMore[Path], AfterValidator(_existing_files)]
+Degrees = Annotated[float, in_unit("deg", bare=True), with_unit("deg")]
+MeV = Annotated[float, in_unit("MeV"), with_unit("MeV")]

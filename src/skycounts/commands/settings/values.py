@@ -1,0 +1,83 @@
+"""Numbers that may be priors, and files that hold maps."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Tag, model_validator
+
+from skycounts.commands.settings.base import InputFile, Settings
+from skycounts.core.errors import InputError
+from skycounts.inference import priors
+from skycounts.inference.parameters import Value
+
+
+class Choice(Settings):
+    """A section with exactly one of its keys."""
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> Self:
+        if sum(value is not None for _, value in self) != 1:
+            raise InputError(f"give exactly one of {', '.join(type(self).model_fields)}.")
+        return self
+
+    @property
+    def chosen(self) -> Any:
+        return next(value for _, value in self if value is not None)
+
+
+class GaussianSettings(Settings):
+    mean: float
+    sigma: float
+
+
+class PriorSettings(Choice):
+    uniform: tuple[float, float] | None = None
+    """The bounds."""
+    log_uniform: tuple[float, float] | None = None
+    """The bounds themselves, not their logarithms."""
+    gaussian: GaussianSettings | None = None
+    """Cut to the values that the parameter can take."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        self.build()
+        return self
+
+    def build(self) -> priors.Prior:
+        if self.gaussian:
+            return priors.Gaussian(self.gaussian.mean, self.gaussian.sigma)
+        return (priors.Uniform if self.uniform else priors.LogUniform)(*self.chosen)
+
+
+def _not_a_list(value: Any) -> Any:
+    if isinstance(value, list | bool):
+        raise InputError("give a number, or a prior such as {uniform: [0, 2]}.")
+    return value
+
+
+Number = Annotated[
+    Annotated[float, BeforeValidator(_not_a_list), Tag("<number>")]
+    | Annotated[PriorSettings, Tag("<prior>")],
+    Discriminator(lambda v: "<prior>" if isinstance(v, dict | PriorSettings) else "<number>"),
+]
+
+
+def value_of(number: float | PriorSettings) -> Value:
+    return number.build() if isinstance(number, PriorSettings) else number
+
+
+class MapFile(Settings):
+    """A HEALPix map, as FITS or .npy. A bare path is short for `{file: path}`."""
+
+    file: InputFile
+    column: str | None = None
+    """Needed where a FITS table holds several maps."""
+
+    @classmethod
+    def _spelled_out(cls, content: Any) -> Any:
+        return content if isinstance(content, dict | cls) else {"file": content}
+
+
+MapOrUniform = Annotated[
+    Annotated[Literal["uniform"], Tag("<uniform>")] | Annotated[MapFile, Tag("<file>")],
+    Discriminator(lambda value: "<uniform>" if value == "uniform" else "<file>"),
+]

@@ -1,0 +1,96 @@
+"""Download the files of a data set: whole and checked, or not at all."""
+
+import logging
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pooch
+import requests
+
+from skycounts.core.data.datasets import DataSet, split_reference
+from skycounts.core.errors import InputError
+from skycounts.core.progress import progress
+
+_RETRIES = 3
+_TIMEOUT = 30  # s without an answer
+
+
+class _Bar:
+    """Turns pooch's calls for one file into that file's share of the whole progress."""
+
+    def __init__(self, advance: Callable[[float], None], share: float) -> None:
+        self._advance, self._share, self._shown, self.total = advance, share, 0.0, 0
+
+    def update(self, size: int) -> None:
+        step = min(size / max(self.total, 1) * self._share, self._share - self._shown)
+        self._shown += step
+        self._advance(step)
+
+    def reset(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+def download(chosen: DataSet, names: Sequence[str]) -> None:
+    """Fetch these files, unless they are here with the right checksum."""
+    pins = {name: chosen.files[name].sha256 if chosen.files else None for name in names}
+    sizes = {name: chosen.files[name].size if chosen.files else 1 for name in names}
+    print(f"Fetching {len(names)} of the files of {chosen.describe()}", file=sys.stderr)
+    pooch.get_logger().setLevel(logging.WARNING)
+    store = pooch.create(chosen.folder, chosen.url, registry=pins, retry_if_failed=_RETRIES)
+    with progress(f"Downloading {chosen.name}", sum(sizes.values())) as advance:
+        for name in names:
+            downloader = pooch.HTTPDownloader(_Bar(advance, sizes[name]), 2**16, timeout=_TIMEOUT)
+            try:
+                store.fetch(name, downloader=downloader)
+            except requests.RequestException as error:
+                raise _unreachable(chosen, name, error) from error
+            except ValueError as error:
+                raise InputError(
+                    f"{chosen.url}{name} arrived with the wrong checksum, and was not kept. "
+                    "A proxy may be changing it, or it has changed at its source."
+                ) from error
+
+
+def _unreachable(chosen: DataSet, name: str, error: Exception) -> InputError:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    cause = f"the server answered {status}" if status else "the connection failed or was cut"
+    return InputError(
+        f"could not download {chosen.url}{name}: {cause}. "
+        f"Try again, or put a copy in {chosen.folder}."
+    )
+
+
+def weekly_names(chosen: DataSet, first: int, last: int) -> list[str]:
+    """The newest file of each of these weeks that the server lists."""
+    try:
+        answer = requests.get(chosen.url, timeout=_TIMEOUT)
+        answer.raise_for_status()
+    except requests.RequestException as error:
+        raise _unreachable(chosen, "", error) from error
+    found = sorted(re.finditer(chosen.pattern or "", answer.text), key=lambda match: match[0])
+    newest = {int(match[1]): match[0] for match in found}
+    if not (names := [name for week, name in newest.items() if first <= week <= last]):
+        held = f"weeks {min(newest)} to {max(newest)}" if newest else "no weekly file"
+        raise InputError(f"{chosen.url} lists {held}, and none from {first} to {last}.")
+    return names
+
+
+def data_path(reference: str) -> Path:
+    """Where "NAME" or "NAME/PATH" lies. Files that are missing are downloaded first."""
+    chosen, part = split_reference(reference)
+    if chosen.pattern:
+        if not any(chosen.folder.glob(part or "*.fits")):
+            raise InputError(
+                f"no such week is here. Run `skycounts data fetch {chosen.name} --weeks A-B`."
+            )
+        return chosen.folder / (part or "*.fits")
+    if own := chosen.installed(part):
+        return own / part
+    if missing := [name for name in chosen.matching(part) if not chosen.present(name)]:
+        download(chosen, missing)
+    return chosen.folder / part

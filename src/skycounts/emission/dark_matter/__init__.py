@@ -1,0 +1,1 @@
+"""Dark-matter halos, and the photons of annihilation."""

@@ -1,0 +1,99 @@
+"""The Galaxy's dark-matter halo, and the gamma rays of its annihilation. Lengths are in kpc."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skycounts.core.arrays import Floats
+from skycounts.core.errors import InputError
+from skycounts.core.units import QuantityLike, values_in
+from skycounts.emission.galaxy.sightlines import KPC, SUN_DISTANCE, SphericalBrightness
+
+
+@dataclass(frozen=True, kw_only=True)
+class Halo(ABC):
+    """A spherical halo with `local_density` GeV / cm3 at the Sun, `distance` from its centre."""
+
+    scale_radius: float = 20.0
+    local_density: float = 0.3
+    distance: float = SUN_DISTANCE
+    radius: float = 200.0
+
+    def __post_init__(self) -> None:
+        if not min(self.scale_radius, self.local_density, self.distance, self.radius) > 0:
+            raise InputError("a halo's radii, distance and local density must be positive.")
+
+    @abstractmethod
+    def _shape(self, x: Floats) -> Floats:
+        """The density, up to a factor, at x scale radii."""
+
+    def density(self, radius: ArrayLike) -> Floats:
+        """In GeV / cm3."""
+        at_sun = self._shape(np.array(self.distance / self.scale_radius))
+        x = np.asarray(radius, dtype=float) / self.scale_radius
+        return self.local_density * self._shape(x) / at_sun
+
+    def _squared(self, scale: float) -> SphericalBrightness:
+        return SphericalBrightness(
+            lambda r: self.density(r) ** 2, self.radius, self.distance, scale * KPC
+        )
+
+    def j_factor(self, angle: QuantityLike) -> Floats:
+        """The squared density along all lines of sight within `angle` of the centre, GeV2 / cm5."""
+        return self._squared(1).flux_within(values_in("deg", angle, bare=True))
+
+    def annihilation(
+        self, mass: QuantityLike, sigma_v: QuantityLike, photons: float
+    ) -> SphericalBrightness:
+        """In photons / cm2 / s / sr, for a particle that is its own antiparticle.
+
+        `photons` is the number from each annihilation in the energy range of interest.
+        """
+        mass_gev, rate = float(values_in("GeV", mass)), float(values_in("cm3 / s", sigma_v))
+        if not min(mass_gev, rate, photons) > 0:
+            raise InputError("the mass, sigma_v and the photons per annihilation must be positive.")
+        return self._squared(rate * photons / (8 * np.pi * mass_gev**2))
+
+
+@dataclass(frozen=True, kw_only=True)
+class NFW(Halo):
+    """The generalised NFW profile, x^-slope (1 + x)^(slope - 3)."""
+
+    slope: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.slope < 1.5:
+            raise InputError(
+                f"an inner slope of {self.slope:g} is outside [0, 1.5). From 1.5 the flux diverges."
+            )
+
+    def _shape(self, x: Floats) -> Floats:
+        return x**-self.slope * (1 + x) ** (self.slope - 3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Einasto(Halo):
+    """exp(-2 x^alpha / alpha)."""
+
+    alpha: float = 0.17
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0.01 <= self.alpha <= 2:
+            raise InputError(f"alpha must lie between 0.01 and 2, not {self.alpha:g}.")
+
+    def _shape(self, x: Floats) -> Floats:
+        return np.exp(-2 / self.alpha * (x**self.alpha - 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Burkert(Halo):
+    """The cored profile 1 / ((1 + x) (1 + x^2))."""
+
+    scale_radius: float = 9.0
+
+    def _shape(self, x: Floats) -> Floats:
+        return 1 / ((1 + x) * (1 + x**2))

@@ -1,0 +1,1 @@
+"""Diffuse emission: map cubes, tabulated spectra and single bands."""

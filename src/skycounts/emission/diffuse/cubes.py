@@ -1,0 +1,210 @@
+"""Diffuse models: Fermi map cubes, and spectra given as a table."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import InputError, about
+from skycounts.core.kernels import kernel
+from skycounts.core.parallel.threads import pieces, single_threaded_blas, thread_map
+from skycounts.core.text_tables import read_numbers
+from skycounts.sky.maps.cubes import read_cube
+from skycounts.sky.maps.wcs import WcsGrid
+from skycounts.sky.photons.cuts import Range
+from skycounts.sky.sphere import lon_lat
+
+Singles = NDArray[np.float32]
+
+# One plane's spacing: gll_iem_v07 ends at 814 GeV, and analyses commonly at 1 TeV.
+_EXTRAPOLATION = 1.3
+FAINTEST = 1e-37  # stands for zero under a logarithm
+_COARSE = 0.3  # deg; the official models have 0.125
+_PIECE = 2**12
+
+
+def _segments(nodes: Floats, energies: Floats) -> tuple[Ints, Floats]:
+    """For each energy, the node below and the share of the way to the next, in ln E."""
+    below = np.clip(np.searchsorted(nodes, energies) - 1, 0, len(nodes) - 2)
+    return below, np.log(energies / nodes[below]) / np.log(nodes[below + 1] / nodes[below])
+
+
+def require_energies(path: Path, nodes: Floats, energy: Range) -> None:
+    if energy[0] * _EXTRAPOLATION < nodes[0] or energy[1] > nodes[-1] * _EXTRAPOLATION:
+        raise InputError(
+            f"{path} covers {nodes[0] / 1e3:.4g} to {nodes[-1] / 1e3:.4g} GeV, not the energies "
+            f"{energy[0] / 1e3:g} to {energy[1] / 1e3:g} GeV. Narrow the energy range."
+        )
+
+
+def _checked_nodes(energies: Floats) -> Floats:
+    rising = len(energies) > 1 and np.isfinite(energies).all() and (np.diff(energies) > 0).all()
+    if not rising or energies[0] <= 0:
+        raise InputError("it needs at least two energies, positive and rising.")
+    return energies
+
+
+@dataclass(frozen=True, eq=False)
+class MapCube:
+    """Brightness in 1 / (cm2 s MeV sr) against direction and energy. See `read_map_cube`.
+
+    It is bilinear on the sky, and a power law between planes and beyond the last two. Beyond the
+    edge of a cut-out it keeps the edge's value: `require_coverage` refuses a field that is there.
+    """
+
+    path: Path
+    energies: Floats  # MeV
+    grid: WcsGrid
+    data: Any  # (energy, row, column); mapped from disk unless the file is gzipped
+
+    @property
+    def resolution(self) -> float:
+        """The shorter side of a pixel, in deg."""
+        return float(self.grid.steps.min())
+
+    def require_coverage(self, directions: Floats, energy: Range) -> None:
+        """Raise unless the cube holds all of `directions`, shape (3, n), and `energy` in MeV."""
+        require_energies(self.path, self.energies, energy)
+        outside = ~self.grid.contains(directions)
+        if outside.any():
+            ra, dec = lon_lat(directions[:, outside.argmax()])
+            raise InputError(
+                f"{self.path} does not cover the field: {outside.mean():.1%} of it lies outside, "
+                f"such as RA {ra:.2f}, Dec {dec:.2f}. Use the whole model, or a smaller field."
+            )
+
+    def notes(self, surroundings: Floats, energy: Range) -> list[str]:
+        """Where the cube falls short for a field, whose PSF draws on `surroundings`."""
+        name, notes = self.path.name, []
+        if self.resolution > _COARSE:
+            notes.append(
+                f"{name} has pixels of {self.resolution:.2g} deg, far wider than the official "
+                "model's. Structure that it lacks can pass for sources."
+            )
+        if not self.grid.contains(surroundings).all():
+            notes.append(f"{name} ends within the PSF's reach of the field: its edge is extended.")
+        if energy[0] < self.energies[0] * 0.999 or energy[1] > self.energies[-1] * 1.001:
+            notes.append(f"{name} is extrapolated a little beyond its energies.")
+        return notes
+
+    @single_threaded_blas()
+    def brightness(
+        self, directions: Floats, energies: ArrayLike, sums: Singles | None = None
+    ) -> Singles:
+        """At ICRS unit vectors (3, n) and energies in MeV: shape (energies, n).
+
+        With the matrix `sums`, its product with that, which is never held in memory whole.
+        """
+        below, share = _segments(self.energies, np.atleast_1d(np.asarray(energies, dtype=float)))
+        planes, size = self._planes(directions, below.min(), below.max() + 2), directions.shape[1]
+        mixing = np.zeros((len(below), np.ptp(below) + 2), np.float32)
+        rows, first = np.arange(len(below)), below - below.min()
+        mixing[rows, first], mixing[rows, first + 1] = 1 - share, share
+        result = np.empty((len(mixing if sums is None else sums), size), np.float32)
+
+        def fill(part: slice) -> None:
+            values = np.exp(mixing @ np.log(planes(part)))
+            result[:, part] = values if sums is None else sums @ values
+
+        thread_map(fill, pieces(size, _PIECE))
+        return result
+
+    def integral(self, directions: Floats, energy: Range) -> Floats:
+        """The brightness from low to high MeV in 1 / (cm2 s sr), at ICRS unit vectors (3, n)."""
+        self.require_coverage(directions, energy)
+        inner = self.energies[(self.energies > energy[0]) & (self.energies < energy[1])]
+        knots = np.r_[energy[0], inner, energy[1]]
+
+        def integrate(part: slice) -> Floats:
+            from scipy.special import exprel
+
+            per_log = np.maximum(self.brightness(directions[:, part], knots), FAINTEST)
+            per_log = per_log * knots[:, None]
+            means = per_log[:-1] * exprel(np.log(per_log[1:] / per_log[:-1]))
+            return np.asarray(np.diff(np.log(knots)) @ means)
+
+        return np.concatenate([integrate(part) for part in pieces(directions.shape[1], 2**18)])
+
+    def _planes(self, directions: Floats, first: int, stop: int) -> Callable[[slice], Singles]:
+        """Gives some planes at a part of `directions`. Just the pixels that hold them are read."""
+        x, y = self.grid.position_of(directions)
+        rows, columns = self.grid.shape
+        y = np.clip(np.nan_to_num(y), 0, rows - 1)
+        if period := self.grid.period:
+            x = x[0] + (x - x[0] + period / 2) % period - period / 2  # no seam in the box
+        else:
+            x = np.clip(np.nan_to_num(x), 0, columns - 1)
+        left, bottom = int(np.floor(x.min())), int(y.min())
+        across, up = np.arange(left, int(x.max()) + 2), np.arange(bottom, int(y.max()) + 2)
+        across = across % period if period else np.minimum(across, columns - 1)
+        box = self.data[first:stop, bottom : up[-1] + 1][:, :, across]
+        box = np.ascontiguousarray(box[:, np.minimum(up, rows - 1) - bottom], dtype=np.float32)
+        if not np.isfinite(box).all():
+            raise InputError(f"{self.path} has blank pixels near the field. Use the whole model.")
+        box = np.maximum(box, FAINTEST)
+        return lambda part: _bilinear(box, x[part] - left, y[part] - bottom)
+
+
+@kernel
+def _bilinear(box: Singles, x: Floats, y: Floats) -> Singles:
+    values = np.empty((len(box), len(x)), np.float32)
+    for point in range(len(x)):
+        column, row = np.uint32(x[point]), np.uint32(y[point])
+        right, up = np.float32(x[point] - column), np.float32(y[point] - row)
+        left, down = np.float32(1) - right, np.float32(1) - up
+        beside, above = column + np.uint32(1), row + np.uint32(1)
+        for plane in range(len(box)):
+            lower = box[plane, row, column] * left + box[plane, row, beside] * right
+            upper = box[plane, above, column] * left + box[plane, above, beside] * right
+            values[plane, point] = lower * down + upper * up
+    return values
+
+
+def read_map_cube(path: str | Path) -> MapCube:
+    """Open a map cube such as gll_iem_v07.fits, or a cut-out of one. Pixels are read on demand."""
+    cube = read_cube(path)
+    with about(path):
+        if not isinstance(cube.grid, WcsGrid) or cube.times is not None:
+            raise InputError(
+                "not a diffuse model: expected a WCS cube of brightness, without GTIs."
+            )
+        energies = np.sqrt(cube.energy[1:] * cube.energy[:-1]) if cube.binned else cube.energy
+        return MapCube(Path(path), _checked_nodes(energies), cube.grid, cube.values)
+
+
+@dataclass(frozen=True, eq=False)
+class SpectrumTable:
+    """A spectrum per MeV: a power law between its rows, and beyond the last two."""
+
+    path: Path
+    energies: Floats  # MeV
+    values: Floats
+
+    def __call__(self, energies: Floats) -> Floats:
+        below, share = _segments(self.energies, energies)
+        logs = np.log(np.maximum(self.values, 1e-100))
+        return np.exp(np.minimum(logs[below] * (1 - share) + logs[below + 1] * share, 100))
+
+    def require_coverage(self, energy: Range) -> None:
+        require_energies(self.path, self.energies, energy)
+
+    @property
+    def selection(self) -> tuple[str, str | None] | None:
+        """The responses and the event type in an official isotropic file's name."""
+        pattern = r"(P\d(?:R\d|REP)?_[A-Z0-9]+_V\d+)(?:_(FRONT|BACK|PSF\d|EDISP\d))?"
+        found = re.search(pattern, self.path.name.upper())
+        return (found[1], found[2]) if found else None
+
+
+def read_spectrum_table(path: str | Path) -> SpectrumTable:
+    """Read lines of energy in MeV and value, such as iso_P8R3_SOURCE_V3_v1.txt."""
+    with about(path):
+        energies, values = read_numbers(path, columns=2).T[:2]
+        if not values.min() >= 0 < values.max():
+            raise InputError("its values must be at least 0, and not all 0.")
+        return SpectrumTable(Path(path), _checked_nodes(energies), values)

@@ -1,0 +1,1 @@
+"""Populations of sources in the Galaxy."""

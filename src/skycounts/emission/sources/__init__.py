@@ -1,0 +1,1 @@
+"""The sources of a template model: spectra, shapes, catalogues and XML."""

@@ -1,0 +1,1 @@
+"""The likelihoods of a map of counts."""

@@ -1,0 +1,51 @@
+"""What the histogram and the pixel likelihood have in common."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skycounts.core.arrays import Floats
+from skycounts.core.parallel.threads import pieces, thread_map
+from skycounts.inference.parameters import Parameters
+
+
+class Likelihood(ABC):
+    """ln L as a pure function of the free parameters, for our sampler or any other."""
+
+    parameters: Parameters
+    rows_per_piece: int
+
+    @abstractmethod
+    def evaluate(self, rows: Floats) -> Floats:
+        """ln L at each row, on the calling thread."""
+
+    def __call__(self, points: ArrayLike) -> Any:
+        """ln L: a number for one point, or an array for an array of points."""
+        rows = self.parameters.rows(points)
+        parts = pieces(len(rows), self.rows_per_piece)
+        values = np.concatenate([[], *thread_map(lambda part: self.evaluate(rows[part]), parts)])
+        return float(values[0]) if np.ndim(points) == 1 else values
+
+    def stencil(self, point: ArrayLike) -> tuple[Floats, Floats]:
+        """The point, then a step up in each parameter, then a step down; and the distances."""
+        center, priors = self.parameters.rows(point), self.parameters.priors.values()
+        low, high = np.array([(prior.low, prior.high) for prior in priors]).reshape(-1, 2).T
+        step = np.diag(
+            1e-5 * np.maximum(np.abs(center[0]), [prior.least_scale for prior in priors])
+        )
+        up = np.minimum(center + step, np.maximum(high, center))
+        down = np.maximum(center - step, np.minimum(low, center))
+        return np.r_[center, up, down], np.diag(up - down)
+
+    def value_and_gradient(self, point: ArrayLike) -> tuple[float, Floats]:
+        """ln L and its derivatives by the free parameters, here by central differences."""
+        rows, steps = self.stencil(point)
+        values = np.maximum(self(rows), -1e300)
+        up, down = np.split(values[1:], 2)
+        return float(values[0]), (up - down) / steps
+
+    def prior_transform(self, cube: ArrayLike) -> Floats:
+        """From the unit cube to the parameters, as nested samplers expect."""
+        return self.parameters.from_unit_cube(cube)

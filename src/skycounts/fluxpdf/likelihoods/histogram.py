@@ -1,0 +1,134 @@
+"""The likelihood of the histogram of pixel counts."""
+
+import math
+from functools import reduce
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import gammaln
+
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import InputError
+from skycounts.core.parallel.threads import pieces, thread_map
+from skycounts.fluxpdf.kernels.pdf import log_convolve, log_poisson_sums
+from skycounts.fluxpdf.kernels.rates import Rates, source_rates
+from skycounts.fluxpdf.kernels.recurrence import log_probabilities
+from skycounts.fluxpdf.likelihoods.base import Likelihood
+from skycounts.fluxpdf.model.sky_model import SkyModel
+
+MAX_HISTOGRAM_COUNT = 20_000
+# Pixels within these steps in the log of exposure and of source density share one P(t).
+_EXPOSURE_STEP, _DENSITY_STEP = 0.05, 0.1
+
+
+def default_max_count(counts: Ints) -> int:
+    """The count that leaves out at most the brightest 0.5% of the pixels."""
+    return max(int(np.quantile(counts, 0.995, method="higher")), 1)
+
+
+def count_histogram(counts: Ints, max_count: int) -> Floats:
+    """n_k for k = 0 to `max_count`, along the last axis."""
+    rows = np.minimum(counts, max_count + 1).reshape(-1, counts.shape[-1])
+    cells = rows + (max_count + 2) * np.arange(len(rows))[:, None]
+    found = np.bincount(cells.ravel(), minlength=len(rows) * (max_count + 2))
+    return found.reshape(*counts.shape[:-1], -1)[..., :-1].astype(float)
+
+
+class FluxPDF:
+    """ln p_k of a model for k = 0 to `max_count`, averaged over the region's pixels."""
+
+    def __init__(self, model: SkyModel, max_count: int) -> None:
+        if not 1 <= max_count <= MAX_HISTOGRAM_COUNT:
+            raise InputError(
+                f"max_count must lie between 1 and {MAX_HISTOGRAM_COUNT:,}, not {max_count:,}."
+            )
+        self.model, self.max_count = model, max_count
+        exposure = model.observation.relative_exposure
+        densities = [term.density for term in model.populations]
+        level = _levels(exposure, _EXPOSURE_STEP if densities else math.inf)
+        keys = np.array([level, *(_levels(density, _DENSITY_STEP) for density in densities)])
+        labels, group, sizes = np.unique(keys, axis=1, return_inverse=True, return_counts=True)
+        self._level_of_group = labels[0]
+        self._exposures = np.bincount(level, exposure) / np.bincount(level)
+        # Scaled so that each group keeps its pixels' photons at the exposure of its level.
+        photons = [np.bincount(group, density * exposure) / sizes for density in densities]
+        self._densities = [each / self._exposures[labels[0]] for each in photons]
+        self._bounds = np.r_[0, np.cumsum(sizes)]
+        self._templates = np.ascontiguousarray(model.templates[:, np.argsort(group, kind="stable")])
+        self._fractions = model.observation.fractions if densities else None
+        self.rows_per_piece = int(np.clip(2**18 // (len(sizes) * max_count + len(group)), 1, 128))
+        self._fixed_smooth = None
+        if set(model.free_components).isdisjoint(model.template_names):
+            middle = model.parameters.from_unit_cube(np.full(len(model.parameters), 0.5))
+            self._fixed_smooth = self._smooth(model.emission(middle).norms)
+
+    def _smooth(self, norms: Floats) -> Floats:
+        sums = log_poisson_sums(norms @ self._templates, self._bounds, self.max_count)
+        return sums - math.log(self._bounds[-1])
+
+    def evaluate(self, rows: Floats) -> Floats:
+        """ln p_k at each row, on the calling thread."""
+        norms, sources = self.model.emission(rows)
+        smooth = self._smooth(norms) if self._fixed_smooth is None else self._fixed_smooth
+        if self._fractions is None:
+            return np.broadcast_to(smooth[:, 0], (len(rows), self.max_count + 1))
+        level, rates = self._level_of_group, []
+        for counts, density in zip(sources, self._densities, strict=True):
+            log_x, total = source_rates(counts, self._fractions, self.max_count, self._exposures)
+            rates.append(Rates(log_x[:, level], total[:, level]).times(density))
+        return log_convolve(smooth, log_probabilities(reduce(Rates.plus, rates)))
+
+    def __call__(self, points: ArrayLike) -> Floats:
+        """ln p_k for one point, or for each of an array of points."""
+        rows = self.model.parameters.rows(points)
+        parts = pieces(len(rows), self.rows_per_piece)
+        table = np.concatenate(thread_map(lambda part: self.evaluate(rows[part]), parts))
+        return table[0] if np.ndim(points) == 1 else table
+
+
+def _levels(values: Floats, step: float) -> Ints:
+    """Labels 0, 1, ... of equal cells at most `step` wide in the log. Zeros have their own."""
+    logs = np.log(np.maximum(values, values.max() * 1e-6))
+    span = np.ptp(logs) + 1e-9
+    cells = np.floor((logs - logs.min()) / span * max(math.ceil(span / step), 1))
+    return np.unique(np.where(values > 0, cells, -1), return_inverse=True)[1]
+
+
+class HistogramLikelihood(Likelihood):
+    """The product over k of Poisson(n_k; N p_k), where n_k pixels hold k photons.
+
+    Parameters
+    ----------
+    max_count
+        Brighter pixels are left out. Default: the count that leaves out at most 0.5% of them.
+    histogram
+        n_k to use in place of the observed ones. They need not be whole numbers.
+    """
+
+    def __init__(
+        self, model: SkyModel, max_count: int | None = None, histogram: ArrayLike | None = None
+    ) -> None:
+        self.model, self.parameters = model, model.parameters
+        if histogram is not None:
+            self.histogram = np.array(histogram, dtype=float)
+            if self.histogram.ndim != 1 or not (self.histogram >= 0).all():
+                raise InputError("a histogram is a 1-D array of numbers of pixels, all at least 0.")
+            self.pdf = FluxPDF(model, len(self.histogram) - 1)
+        else:
+            counts = model.observation.counts
+            self.pdf = FluxPDF(model, default_max_count(counts) if max_count is None else max_count)
+            self.histogram = count_histogram(counts, self.pdf.max_count)
+        if not self.histogram.any():
+            raise InputError(f"every pixel is above max_count, {self.pdf.max_count}. Raise it.")
+        self.rows_per_piece = self.pdf.rows_per_piece
+
+    def evaluate(self, rows: Floats) -> Floats:
+        log_expected = self.pdf.evaluate(rows) + math.log(len(self.model.observation))
+        return log_poisson_product(self.histogram, log_expected)
+
+
+def log_poisson_product(histogram: Floats, log_expected: Floats) -> Floats:
+    """ln L of one histogram, for each row of the logs of its expected values."""
+    seen = histogram > 0
+    matched = np.sum(log_expected[:, seen] * histogram[seen], axis=1)
+    return np.asarray(matched - np.exp(log_expected).sum(axis=1) - gammaln(histogram + 1).sum())

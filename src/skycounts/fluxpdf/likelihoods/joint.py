@@ -1,0 +1,107 @@
+"""Several energy bins, fitted together. Given the parameters, the bins count as independent."""
+
+import copy
+from collections.abc import Collection, Iterator, Mapping
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import InputError, unknown
+from skycounts.fluxpdf.likelihoods.base import Likelihood
+from skycounts.fluxpdf.likelihoods.histogram import HistogramLikelihood
+from skycounts.fluxpdf.likelihoods.pixels import PixelLikelihood
+from skycounts.fluxpdf.model.sky_model import SkyModel
+from skycounts.inference.parameters import Parameters
+from skycounts.inference.priors import Prior
+
+Kind = Literal["histogram", "pixels"]
+
+
+class JointModel:
+    """One model for each energy bin, each with its own maps, exposure and PSF.
+
+    Free parameters named in `shared` have one value for all bins. Any other has one for each
+    bin, named as in `gas.norm[low]`. A lone bin named "" keeps the plain names.
+    """
+
+    def __init__(self, bins: Mapping[str, SkyModel], shared: Collection[str] = ()) -> None:
+        self.bins = dict(bins)
+        if len({(m.observation.grid, m.observation.shape) for m in bins.values()}) != 1:
+            raise InputError("the maps of all energy bins must be on one grid.")
+        free = [name for model in bins.values() for name in model.parameters.names]
+        for name in shared:
+            if name not in free:
+                raise unknown("free parameter", name, free)
+        priors: dict[str, Prior] = {}
+        self._columns = {}
+        for label, model in bins.items():
+            columns = []
+            for name, prior in model.parameters.priors.items():
+                own = name if name in shared or not label else f"{name}[{label}]"
+                if priors.setdefault(own, prior) != prior:
+                    raise InputError(f"{name} is shared, but its prior differs between bins.")
+                columns.append(list(priors).index(own))
+            self._columns[label] = np.array(columns, dtype=int)
+        self.parameters = Parameters(priors)
+
+    @classmethod
+    def of(cls, model: "SkyModel | JointModel") -> "JointModel":
+        return model if isinstance(model, JointModel) else cls({"": model})
+
+    def columns(self, label: str) -> Ints:
+        """Where one bin's parameters stand in a point."""
+        return self._columns[label]
+
+    def at(self, points: ArrayLike) -> Iterator[tuple[str, SkyModel, Floats]]:
+        """Each bin's label and model, and its own part of the points."""
+        values = np.asarray(points, dtype=float)
+        for label, model in self.bins.items():
+            yield label, model, values[..., self._columns[label]]
+
+    def with_counts(self, counts: Mapping[str, ArrayLike]) -> Self:
+        other = copy.copy(self)
+        other.bins = {label: model.with_counts(counts[label]) for label, model in self.bins.items()}
+        return other
+
+
+class JointLikelihood(Likelihood):
+    """The product of one likelihood for each bin.
+
+    `max_count` is for histograms: one for all bins, or one for each label.
+    """
+
+    def __init__(
+        self,
+        model: SkyModel | JointModel,
+        kind: Kind,
+        max_count: int | Mapping[str, int] | None = None,
+    ) -> None:
+        if kind not in ("histogram", "pixels"):
+            raise unknown("likelihood", kind, ["histogram", "pixels"])
+        if kind == "pixels" and max_count is not None:
+            raise InputError("max_count belongs to the histogram likelihood. Remove it.")
+        self.model, self.kind = JointModel.of(model), kind
+        self.parameters = self.model.parameters
+        self.parts: dict[str, HistogramLikelihood | PixelLikelihood] = {
+            label: PixelLikelihood(part)
+            if kind == "pixels"
+            else HistogramLikelihood(
+                part, max_count[label] if isinstance(max_count, Mapping) else max_count
+            )
+            for label, part in self.model.bins.items()
+        }
+        self.rows_per_piece = min(part.rows_per_piece for part in self.parts.values())
+
+    def evaluate(self, rows: Floats) -> Floats:
+        terms = [self.parts[label].evaluate(own) for label, _, own in self.model.at(rows)]
+        return np.asarray(np.sum(terms, axis=0))
+
+    def value_and_gradient(self, point: ArrayLike) -> tuple[float, Floats]:
+        total, gradient = 0.0, np.zeros(len(self.parameters))
+        for label, _, own in self.model.at(point):
+            value, slopes = self.parts[label].value_and_gradient(own)
+            total += value
+            gradient[self.model.columns(label)] += slopes
+        return total, gradient

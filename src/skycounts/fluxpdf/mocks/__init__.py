@@ -1,0 +1,1 @@
+"""Mock skies, and the calibration of a Bayes factor on them."""

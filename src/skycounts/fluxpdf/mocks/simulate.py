@@ -1,0 +1,208 @@
+"""Mock skies: sources are placed, and their photons are thrown through the PSF one by one.
+
+Unlike the likelihoods, this keeps the correlation between neighbouring pixels, and between
+energy bins: the n-th brightest source of a population is the same source in every bin.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import InputError
+from skycounts.core.parallel.threads import pieces, thread_map
+from skycounts.emission.galaxy.source_counts import SourceCounts
+from skycounts.fluxpdf.likelihoods.joint import JointModel
+from skycounts.fluxpdf.mocks.sources import Drawn, PowerLawSources, SourcesInSpace
+from skycounts.fluxpdf.mocks.surroundings import Surroundings, surrounding_pixels
+from skycounts.fluxpdf.model.sky_model import SkyModel
+from skycounts.sky.psf import RadialPSF
+
+_BATCH = 2**18  # about this many sources, photons and pixels are handled at a time
+_MOST_THROWN = 100_000  # photons of one source; beyond that, each stands for several
+_MOST_SOURCE_PHOTONS = 5e7  # on one sky
+MAX_MOCK_VALUES = 500_000_000  # maps times pixels that `simulate` returns at once
+
+
+@dataclass(frozen=True, eq=False)
+class TrueSources:
+    """The sources of one population that were placed, in and around the region."""
+
+    sky: Ints  # the mock that each belongs to
+    pixel: Ints
+    dx: Floats  # where in its pixel's unit square
+    dy: Floats
+    counts: Mapping[str, Floats]  # S at the region's mean exposure, in each energy bin
+    distance: Floats  # kpc; NaN if the model has none
+
+
+@dataclass(frozen=True, eq=False)
+class MockSkies:
+    """Simulated counts of shape (skies, pixels of the region), for each energy bin's label."""
+
+    bins: Mapping[str, Ints]
+    sources: Mapping[str, TrueSources]
+
+    @property
+    def counts(self) -> Ints:
+        """Of the only energy bin."""
+        [counts] = self.bins.values()
+        return counts
+
+
+@dataclass(frozen=True, eq=False)
+class _Population:
+    """Sources are drawn in the bin `lead`, where they are brightest."""
+
+    sources: PowerLawSources | SourcesInSpace
+    lead: str
+    counts: Mapping[str, SourceCounts]
+
+    def counts_in(self, label: str, counts: Floats) -> Floats:
+        if label == self.lead:
+            return counts
+        own, lead = self.counts[label], self.counts[self.lead]
+        if isinstance(self.sources, SourcesInSpace):
+            return counts * own.total_counts() / lead.total_counts()
+        return own.counts_at_rank(lead.number(counts))
+
+    def faint_counts_in(self, label: str) -> Floats:
+        """The sum of S over the sources that are too faint to place, in each pixel."""
+        own, lead = self.counts[label], self.counts[self.lead]
+        if isinstance(self.sources, SourcesInSpace):
+            return self.sources.faint_counts * own.total_counts() / lead.total_counts()
+        limit = self.counts_in(label, np.array([self.sources.faintest]))[0]
+        return self.sources.density * own.moment(1, below=limit)
+
+
+class Simulator:
+    """Draws mock skies from a model. Build it once, then take `at` any point."""
+
+    def __init__(self, model: SkyModel | JointModel) -> None:
+        self.model = JointModel.of(model)
+        bins = self.model.bins
+        self.around: dict[str, Surroundings] = {}
+        if any(part.populations for part in bins.values()):
+            pixels = surrounding_pixels([part.observation for part in bins.values()])
+            self.around = {label: Surroundings(part, pixels) for label, part in bins.items()}
+        self.densities = {
+            (label, term.name): self.around[label].density(term)
+            for label, part in bins.items()
+            for term in part.populations
+        }
+
+    def at(self, point: ArrayLike | Mapping[str, float] = ()) -> "Truth":
+        """The sky at one point: an array, or the free parameters by name."""
+        parameters = self.model.parameters
+        values = (
+            parameters.point(point) if isinstance(point, Mapping) else parameters.rows(point)[0]
+        )
+        return Truth(self, values)
+
+
+class Truth:
+    """A model with every parameter fixed, from which mock skies are drawn."""
+
+    def __init__(self, simulator: Simulator, point: Floats) -> None:
+        self.model, self.point, self._around = simulator.model, point, simulator.around
+        self._smooth: dict[str, Floats] = {}
+        counts: dict[str, dict[str, SourceCounts]] = {}
+        for label, part, own in self.model.at(point):
+            norms, sources = part.emission(own)
+            self._smooth[label] = np.einsum("t,tp->p", norms[0], part.templates)
+            for term, each in zip(part.populations, sources, strict=True):
+                if each.amplitude[0] > 0:
+                    counts.setdefault(term.name, {})[label] = each[0]
+        photons = sum(float(c.total_counts()) for each in counts.values() for c in each.values())
+        if photons > _MOST_SOURCE_PHOTONS:
+            raise InputError(
+                f"the sources would give {photons:.3g} photons on each mock sky, and the limit is "
+                f"{_MOST_SOURCE_PHOTONS:.0e}. Check their amplitude."
+            )
+        self._populations = {
+            name: self._prepare(name, each, simulator) for name, each in counts.items()
+        }
+        self.n_sources = sum(p.sources.number for p in self._populations.values())  # on average
+        self.n_values = sum(map(len, self._smooth.values()))  # pixels, over all bins
+        self.batch = max(int(_BATCH / (2 * photons + self.n_sources + self.n_values)), 1)
+
+    def _prepare(
+        self, name: str, counts: Mapping[str, SourceCounts], simulator: Simulator
+    ) -> _Population:
+        lead = max(counts, key=lambda label: float(counts[label].total_counts()))
+        part, density = self.model.bins[lead], simulator.densities[lead, name]
+        sources: PowerLawSources | SourcesInSpace
+        if in_space := getattr(part.components[name], "in_space", None):
+            in_pixels, pixels = density * counts[lead].total_counts(), self._around[lead].pixels
+            sources = SourcesInSpace(in_space, in_pixels, part.observation, pixels)
+        else:
+            sources = PowerLawSources(counts[lead], density)
+        population = _Population(sources, lead, counts)
+        for label in counts:
+            around, seen = self._around[label], self.model.bins[label].observation
+            faint = population.faint_counts_in(label) * around.exposure
+            self._smooth[label] += faint[np.searchsorted(around.pixels, seen.pixels)]
+        return population
+
+    def batches(
+        self, size: int, seed: int | tuple[int, ...] = 0
+    ) -> Iterator[tuple[int, np.random.Generator]]:
+        """The sizes and the random streams of the batches that make up `size` skies."""
+        parts = pieces(size, self.batch)
+        for part, stream in zip(parts, np.random.SeedSequence(seed).spawn(len(parts)), strict=True):
+            yield part.stop - part.start, np.random.default_rng(stream)
+
+    def simulate(self, size: int, seed: int | tuple[int, ...] = 0) -> dict[str, Ints]:
+        """The counts of `size` skies, for each energy bin's label."""
+        if not 1 <= size * self.n_values <= MAX_MOCK_VALUES:
+            raise InputError(f"maps times pixels must lie between 1 and {MAX_MOCK_VALUES:,}.")
+        drawn = thread_map(lambda batch: self.draw(*batch).bins, self.batches(size, seed))
+        return {label: np.concatenate([bins[label] for bins in drawn]) for label in self._smooth}
+
+    def draw(self, size: int, rng: np.random.Generator) -> MockSkies:
+        """`size` skies with their sources, in one go: keep it to about `batch`."""
+        bins = {label: rng.poisson(mean, (size, len(mean))) for label, mean in self._smooth.items()}
+        sources = {}
+        for name, population in self._populations.items():
+            drawn = population.sources.draw(size, rng)
+            dx, dy = rng.random((2, len(drawn.sky)))
+            counts = {
+                label: population.counts_in(label, drawn.counts) for label in population.counts
+            }
+            pixel = self._around[population.lead].pixels[drawn.place]
+            sources[name] = TrueSources(drawn.sky, pixel, dx, dy, counts, drawn.distance)
+            for label in counts:
+                self._add_photons(bins[label], label, drawn, sources[name], rng)
+        return MockSkies(bins, sources)
+
+    def _add_photons(
+        self, maps: Ints, label: str, drawn: Drawn, sources: TrueSources, rng: np.random.Generator
+    ) -> None:
+        seen, around = self.model.bins[label].observation, self._around[label]
+        photons = rng.poisson(
+            np.minimum(sources.counts[label] * around.exposure[drawn.place], 1e15)
+        )
+        which = np.flatnonzero(photons)
+        weight, pixel = photons[which] * 1.0, sources.pixel[which]
+        if isinstance(seen.psf, RadialPSF) and seen.grid is not None:
+            thrown = np.minimum(photons[which], _MOST_THROWN)
+            origin = seen.grid.vectors(pixel, sources.dx[which], sources.dy[which])
+            share, turns = rng.random((2, thrown.sum()))
+            radius = seen.psf.containment_radius(share)
+            pixel = seen.grid.pixels_at(
+                seen.grid.displaced(origin.repeat(thrown, 1), radius, turns)
+            )
+            which, weight = which.repeat(thrown), (weight / thrown).repeat(thrown)
+        slot = around.slot(pixel)
+        cell = (drawn.sky[which] * maps.shape[1] + slot)[slot >= 0]
+        added = np.bincount(cell, weight[slot >= 0], maps.size)
+        maps += np.rint(added).astype(np.int64).reshape(maps.shape)
+
+
+def simulate_counts(
+    model: SkyModel, point: ArrayLike | Mapping[str, float] = (), size: int = 1, seed: int = 0
+) -> Ints:
+    """Mock counts in the region's pixels, shape (size, pixels)."""
+    return Simulator(model).at(point).simulate(size, seed)[""]

@@ -1,0 +1,1 @@
+"""The components of a sky, and their parameters."""

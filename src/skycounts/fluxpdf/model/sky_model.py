@@ -1,0 +1,107 @@
+"""Components laid on an observation: from parameter values to smooth means and source counts."""
+
+import copy
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skycounts.core.arrays import Floats
+from skycounts.core.errors import InputError, about, unknown
+from skycounts.emission.galaxy.source_counts import SourceCounts
+from skycounts.fluxpdf.model.components import Component, Population, SplitTemplate, Template
+from skycounts.fluxpdf.model.source_terms import SourceTerm, checked_values
+from skycounts.fluxpdf.observation import Observation
+from skycounts.inference.parameters import Parameters, Value
+
+
+class Emission(NamedTuple):
+    """What a model emits, at each of many points in parameter space."""
+
+    norms: Floats  # shape (points, templates)
+    sources: list[SourceCounts]  # for each population: all its sources in the region
+
+
+class SkyModel:
+    """Named components on the pixels of one observation.
+
+    Parameters are named `component.norm`, `component.amplitude`, `component.breaks.1`,
+    `component.slopes.1` and so on, counting from 1.
+    """
+
+    def __init__(self, observation: Observation, components: Mapping[str, Component]) -> None:
+        if not components:
+            raise InputError("a model needs at least one component.")
+        self.observation, self.components = observation, dict(components)
+        self.template_names: list[str] = []
+        self.populations: list[SourceTerm] = []
+        self.free_components: list[str] = []
+        maps, values = [], dict[str, Value]()
+        for name, component in components.items():
+            with about(name):
+                if component.units not in ("counts", "flux"):
+                    raise unknown("units", component.units, ["counts", "flux"])
+                own = {f"{name}.{key}": v for key, v in checked_values(component).items()}
+                values |= own
+                if Parameters(own):
+                    self.free_components.append(name)
+                counts_map = self.counts_map(name, observation)
+                if not isinstance(component, Population):
+                    self.template_names.append(name)
+                    maps.append(counts_map)
+                if not isinstance(component, Template):
+                    self.populations.append(
+                        SourceTerm.build(name, component, counts_map, observation)
+                    )
+        self.templates: Floats = np.reshape(maps, (len(maps), len(observation)))
+        self.parameters = Parameters(values)
+
+    def with_counts(self, counts: ArrayLike) -> Self:
+        """The same model for other counts in the region's pixels."""
+        other = copy.copy(self)
+        other.observation = self.observation.with_counts(counts)
+        return other
+
+    def counts_map(self, name: str, where: Observation) -> Floats:
+        """A component's map with the exposure in it, on this region's pixels or another's."""
+        source = self.components[name].map
+        values = where.take(1.0 if source is None else source)
+        return self.with_exposure(name, values, where.exposure_relative_to(self.observation))
+
+    def with_exposure(self, name: str, values: Floats, exposure: Floats) -> Floats:
+        """Values of a component's map in counts, given their relative exposure."""
+        component = self.components[name]
+        if component.units == "counts" and component.map is not None:
+            return values
+        in_flux = component.units == "flux" and not isinstance(component, Population)
+        return values * exposure * (self.observation.mean_exposure if in_flux else 1)
+
+    def emission(self, points: ArrayLike) -> Emission:
+        rows = self.parameters.rows(points)
+        columns = self.parameters.columns(rows)
+        norms = np.empty((len(rows), len(self.template_names)))
+        for index, name in enumerate(self.template_names):
+            norms[:, index] = columns[f"{name}.norm"]
+            if isinstance(self.components[name], SplitTemplate):
+                norms[:, index] *= 1 - columns[f"{name}.source_share"]
+        sources = [term.source_counts(columns) for term in self.populations]
+        if not all((sizes >= 0).all() for sizes in (norms, *(s.amplitude for s in sources))):
+            raise InputError("norms and amplitudes must be at least 0, and shares at most 1.")
+        return Emission(norms, sources)
+
+    def scales(self, points: ArrayLike) -> dict[str, Floats]:
+        """At each point, what each `counts_map` is multiplied by to give its expected counts."""
+        norms, sources = self.emission(points)
+        scales = dict.fromkeys(self.components, np.zeros(len(norms)))
+        scales |= dict(zip(self.template_names, norms.T, strict=True))
+        for term, counts in zip(self.populations, sources, strict=True):
+            scales[term.name] = scales[term.name] + counts.total_counts() / term.density_unit
+        return scales
+
+    def mean_maps(self, point: ArrayLike) -> dict[str, Floats]:
+        """The expected counts of each component in each of the region's pixels, at one point."""
+        return {
+            name: scale[0] * self.counts_map(name, self.observation)
+            for name, scale in self.scales(point).items()
+        }

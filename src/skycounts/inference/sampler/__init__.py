@@ -1,0 +1,1 @@
+"""The sampler behind evidences and posteriors."""

@@ -1,0 +1,99 @@
+"""Counts, exposure and PSF of one energy band, for the analyses that work on HEALPix maps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import InputError
+from skycounts.core.parallel.threads import pieces
+from skycounts.emission.sources.spectral_forms import log_quadrature
+from skycounts.lat.observation import Observation
+from skycounts.sky.frames import rotate
+from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap
+from skycounts.sky.psf import RadialPSF
+from skycounts.sky.sphere import Cone, lon_lat, separation, unit_vectors
+
+_PSF_PLACES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class BandMaps:
+    """Pixels that were not asked for are NaN. `notes` must be shown with any result."""
+
+    counts: HealpixMap
+    exposure: HealpixMap  # cm2 s: counts = exposure x the photon flux in the band
+    psf: RadialPSF
+    approximate: bool
+    simulated: bool
+    notes: tuple[str, ...]
+
+
+def band_maps(
+    observation: Observation, grid: HealpixGrid, pixels: Ints | None = None, index: float = 2.0
+) -> BandMaps:
+    """The maps in the selection's energy band, for sources with dN/dE ~ E^-`index`.
+
+    `pixels` are RING numbers or a mask (default: all); the photons must fill each of them.
+    The PSF is that of all photons from such sources, spread evenly over these pixels.
+    Energy dispersion is left out.
+    """
+    chosen = np.arange(grid.size)[slice(None) if pixels is None else pixels]
+    if not len(chosen) or not np.isfinite(index):
+        raise InputError("maps need at least one pixel, and a finite spectral index.")
+    centers = rotate(grid.vectors(chosen), grid.frame, "icrs")
+    middle = centers.sum(axis=1)
+    ra, dec = lon_lat(middle)
+    reach = _farthest_corner(grid, chosen, unit_vectors(ra, dec))
+    cone = Cone(float(ra), float(dec), reach + 0.01 * grid.pixel_size if reach < 90 else 180)
+    band = observation.held(cone).cuts.energy
+    if not 0 < band[0] < band[1] < np.inf:
+        raise InputError("maps need an energy band. Set the selection's energy.")
+    photons = observation.photons(cone)
+    if (filled := photons.cone) is None:
+        photons.require_coverage(cone, band)
+    elif (reach := _farthest_corner(grid, chosen, filled.center)) > filled.radius:
+        raise InputError(
+            f"the region's pixels reach {reach:.3f} deg from the centre of the photons' cone "
+            f"({filled}). Make the region smaller, or get photons for a wider cone."
+        )
+    else:
+        photons.require_coverage(cone if filled.covers(cone) else filled, band)
+    instrument, notes = observation.checked_instrument(cone)
+
+    energy, weights = _spectrum(band, index)
+    counted = grid.pixels_at(unit_vectors(*photons.lon_lat(grid.frame)))
+    counts, exposure = np.full((2, grid.size), np.nan)
+    counts[chosen] = np.bincount(counted, minlength=grid.size)[chosen]
+    for part in pieces(len(chosen), 2**16):
+        exposure[chosen[part]] = weights @ instrument.exposure(centers[:, part], energy)
+    seen = np.flatnonzero(exposure[chosen] > 0)
+    if not len(seen):
+        raise InputError("the LAT never looked at the region in these times. Use a longer time.")
+    places = seen[((np.arange(_PSF_PLACES) + 0.5) / _PSF_PLACES * len(seen)).astype(int)]
+    psfs = [instrument.psf(centers[:, place], energy) for place in places]
+    total = np.sum([psf.exposure for psf in psfs], axis=0)
+    density = np.sum([psf.density * psf.exposure[:, None] for psf in psfs], axis=0)
+    mean = replace(psfs[0], density=density[total > 0], energy=energy[total > 0])
+    return BandMaps(
+        HealpixMap(counts, frame=grid.frame, ordering="ring"),
+        HealpixMap(exposure, frame=grid.frame, ordering="ring"),
+        mean.mean((weights * total)[total > 0]),
+        instrument.approximate,
+        photons.simulated,
+        notes,
+    )
+
+
+def _farthest_corner(grid: HealpixGrid, pixels: Ints, center: Floats) -> float:
+    local = rotate(center, "icrs", grid.frame)
+    corners = [(0, 0), (0, 1), (1, 0), (1, 1)]
+    return float(max(separation(grid.vectors(pixels, *at), local).max() for at in corners))
+
+
+def _spectrum(band: tuple[float, float], index: float) -> tuple[Floats, Floats]:
+    """Gauss-Legendre nodes in log energy, and the share of the flux that each stands for."""
+    energy, widths = log_quadrature(np.array(band), step=0.25)
+    weights = widths * softmax(-index * np.log(energy))
+    return energy, weights / weights.sum()

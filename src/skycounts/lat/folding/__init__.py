@@ -1,0 +1,1 @@
+"""From a sky model to the counts that the LAT would see."""

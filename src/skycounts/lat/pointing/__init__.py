@@ -1,0 +1,1 @@
+"""Where the LAT looked, and for how long."""

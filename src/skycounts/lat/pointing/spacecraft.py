@@ -1,0 +1,148 @@
+"""Spacecraft (FT2) files: good times, and where the LAT pointed during them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skycounts.core.arrays import Floats
+from skycounts.core.errors import InputError, about, unknown
+from skycounts.core.progress import progress
+from skycounts.lat.pointing.filters import STANDARD_FILTER, Filter
+from skycounts.sky.intervals import Intervals
+from skycounts.sky.io.filelists import FileNames, expand_files
+from skycounts.sky.io.fitsfile import extension, open_fits
+from skycounts.sky.io.long_tables import Rows, TableFile
+
+_ANGLES = ("RA_SCZ", "DEC_SCZ", "RA_ZENITH", "DEC_ZENITH")
+# The data server's spacecraft files end up to a row short of its photon files, and have rare holes.
+_SLACK_AT_ENDS = 60.0  # s
+_SHARE_IN_HOLES = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Pointings:
+    """Rows of a spacecraft file, each counted for its part inside the good times."""
+
+    angles: NDArray[np.float32]  # (n, 4): RA and Dec of the z axis, then of the zenith
+    seconds: Floats  # (n, 2): livetime, and livetime weighted with the live fraction
+
+
+class Spacecraft:
+    """FT2 files, in any order and overlapping or not. Rows are streamed when they are needed."""
+
+    def __init__(self, files: FileNames) -> None:
+        self._tables = [_open(path) for path in expand_files(files)]
+        self._filtered: dict[str, tuple[Intervals, Intervals]] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return sum(table.length for table in self._tables)
+
+    def good_times(
+        self, condition: Filter | str = STANDARD_FILTER, within: Intervals | None = None
+    ) -> Intervals:
+        """The times of the rows that pass `condition`, as gtmktime gives them.
+
+        With `within`, the photons' times, only those; it is an error if the files miss them.
+        """
+        condition = Filter(condition) if isinstance(condition, str) else condition
+        if condition.text not in self._filtered:
+            self._filtered[condition.text] = self._filter(condition)
+        _, good = self._filtered[condition.text]
+        if within is None:
+            return good
+        self.require_cover(within)
+        return good & within
+
+    def _filter(self, condition: Filter) -> tuple[Intervals, Intervals]:
+        def split(rows: Rows) -> tuple[Intervals, Intervals]:
+            start, stop = _times(rows)
+            columns = {
+                name: rows[name] == b"T" if rows.dtype[name] == "S1" else rows[name].astype(float)
+                for name in condition.columns
+            }
+            keep = np.broadcast_to(condition.passes(columns), start.shape)
+            return Intervals.merged(start, stop), Intervals.merged(start[keep], stop[keep])
+
+        parts: list[tuple[Intervals, Intervals]] = []
+        with progress("Finding good times", self.n_rows) as advance:
+            for table in self._tables:
+                plain = [name for name in table.names if not table.dtype[name].shape]
+                for name in sorted(condition.columns - set(plain)):
+                    with about(table.path):
+                        raise unknown("column in the filter", name, plain)
+                parts += table.map(split)
+                advance(table.length)
+        recorded, good = (Intervals.union([part[k] for part in parts]) for k in (0, 1))
+        return recorded, good
+
+    def require_cover(self, needed: Intervals) -> None:
+        """Raise unless there are rows for the times `needed`."""
+        if not self._filtered:
+            self.good_times("T")
+        recorded, _ = next(iter(self._filtered.values()))
+        missing = needed & ~recorded
+        beyond = missing.duration - missing.clipped(*recorded.span).duration
+        allowed = 2 * _SLACK_AT_ENDS + _SHARE_IN_HOLES * needed.duration
+        if beyond > _SLACK_AT_ENDS or missing.duration > allowed:
+            name = self._tables[0].path.name + " and the others" * (len(self._tables) > 1)
+            raise InputError(
+                f"the spacecraft data ({name}: {recorded}) do not cover the photons' times: "
+                f"{missing} are missing. Add spacecraft files, or narrow the time range."
+            )
+
+    def pointings(self, times: Intervals) -> Pointings:
+        """The rows with livetime inside `times`. Time that several rows cover counts once."""
+        angles, seconds = np.empty((self.n_rows, 4), np.float32), np.empty((self.n_rows, 2))
+        count, seen, latest = 0, list[Intervals](), -np.inf
+        for start, stop, live_fraction, block_angles in self._blocks():
+            fresh = times
+            if start[0] < latest:
+                seen = [Intervals.union(seen)]
+                span = start[0], stop.max()
+                fresh = times.clipped(*span) & ~seen[0].clipped(*span)
+            seen.append(Intervals.merged(start, stop))
+            latest = max(latest, stop.max())
+            unseen = np.clip(np.r_[-np.inf, np.maximum.accumulate(stop)[:-1]], start, stop)
+            live = fresh.time_within(unseen, stop) * live_fraction
+            used = np.flatnonzero(live)
+            part = slice(count, count := count + len(used))
+            angles[part] = block_angles[used]
+            seconds[part, 0], seconds[part, 1] = live[used], (live * live_fraction)[used]
+            if not (np.isfinite(angles[part]).all() and (seconds[part] > 0).all()):
+                raise InputError(
+                    f"spacecraft rows between MET {start[0]:.0f} and {stop.max():.0f} have no "
+                    "valid attitude or livetime. Leave them out with the filter."
+                )
+        return Pointings(angles[:count], seconds[:count])
+
+    def _blocks(self) -> Iterator[tuple[Floats, Floats, Floats, NDArray[np.float32]]]:
+        def unpack(rows: Rows) -> tuple[Floats, Floats, Floats, NDArray[np.float32]]:
+            start, stop = _times(rows)
+            order = np.argsort(start, kind="stable")
+            order = order[(stop > start)[order]]
+            angles = np.stack([rows[name] for name in _ANGLES], axis=1, dtype=np.float32)
+            start, stop = start[order], stop[order]
+            return start, stop, rows["LIVETIME"][order] / (stop - start), angles.take(order, 0)
+
+        with progress("Reading pointings", self.n_rows) as advance:
+            for table in self._tables:
+                yield from (block for block in table.map(unpack) if len(block[0]))
+                advance(table.length)
+
+
+def _open(path: Path) -> TableFile:
+    with open_fits(path) as hdus:
+        table = TableFile.of(path, extension(hdus, "SC_DATA"))
+        table.require("START", "STOP", "LIVETIME", *_ANGLES)
+        return table
+
+
+def _times(rows: Rows) -> tuple[Floats, Floats]:
+    start, stop = rows["START"].astype(float), rows["STOP"].astype(float)
+    if not np.isfinite(start + stop).all():
+        raise InputError("some rows have no finite START or STOP. Download the file again.")
+    return start, stop

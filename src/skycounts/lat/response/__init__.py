@@ -1,0 +1,1 @@
+"""Effective area, PSF and energy dispersion."""

@@ -1,0 +1,209 @@
+"""The instrument response functions of Pass 8, from CALDB files."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+
+from skycounts.core.arrays import Floats
+from skycounts.core.errors import InputError, about
+from skycounts.lat.response.energy_psf import RADII, linear_weights
+from skycounts.sky.io.fitsfile import extension, open_fits
+from skycounts.sky.photons.cuts import require_pass8
+from skycounts.sky.photons.event_bits import (
+    ALL_TYPES,
+    TYPES,
+    TypesLike,
+    class_mask,
+    class_name,
+    partition_of,
+    type_mask,
+    type_names,
+)
+
+_NEWEST = {"P8R2": "V6", "P8R3": "V3"}
+_FOLDERS = {"aeff": "ea", "psf": "psf", "edisp": "edisp"}
+_BELOW_CALDB = ("data/glast/lat/bcf", "CALDB/data/glast/lat/bcf", "bcf", ".")
+_PSF = ("NTAIL", "SCORE", "STAIL", "GCORE", "GTAIL")
+_DISPERSION = ("F", "S1", "K1", "BIAS", "PINDEX1", "S2", "K2", "BIAS2", "PINDEX2")
+_FLAT_NORM_FROM = 120.0  # MeV: below it, the Fermitools normalise the PSF on the sphere
+
+
+@dataclass(frozen=True, eq=False)
+class _Nodes:
+    """Values [cos theta, energy] at the centres of a table's bins."""
+
+    log_energy: Floats
+    cos_theta: Floats
+    least_cos_theta: float
+    values: dict[str, Floats]
+
+    @classmethod
+    def read(cls, hdus: fits.HDUList, name: str, *columns: str) -> "_Nodes":
+        axes = "ENERG_LO", "ENERG_HI", "CTHETA_LO", "CTHETA_HI"
+        table = extension(hdus, name, *axes, *columns).data
+        low, high, least, most = (np.ravel(table[axis]).astype(float) for axis in axes)
+        shape = len(least), len(low)
+        values = {each: table[each].astype(float).reshape(shape) for each in columns}
+        return cls(np.log10(low * high) / 2, (least + most) / 2, least[0], values)
+
+    def weights(self, energy: Floats, cos_theta: Floats) -> tuple[Floats, Floats]:
+        """Of each node, in linear interpolation that is constant beyond the outer nodes."""
+        by_energy = linear_weights(np.log10(energy), self.log_energy)
+        return by_energy, linear_weights(cos_theta, self.cos_theta)
+
+
+class TypeResponse:
+    """The responses of one event type. Energies are in MeV; all arguments are 1-D."""
+
+    def __init__(self, name: str, files: dict[str, fits.HDUList], paths: dict[str, Path]) -> None:
+        def parameters(kind: str, table: str, column: str) -> Floats:
+            stored = extension(files[kind], f"{table}_{name}", column).data[column]
+            return np.array(stored, dtype=float)
+
+        self.name, self.mask = name, TYPES[name]
+        with about(paths["aeff"]):
+            self._area = _Nodes.read(files["aeff"], f"EFFECTIVE AREA_{name}", "EFFAREA")
+            self._efficiency = parameters("aeff", "EFFICIENCY_PARAMS", "EFFICIENCY_PARS")
+        with about(paths["psf"]):
+            self._psf = _Nodes.read(files["psf"], f"RPSF_{name}", *_PSF)
+            self._psf_scale = parameters("psf", "PSF_SCALING_PARAMS", "PSFSCALE")[0]
+        with about(paths["edisp"]):
+            self._edisp = _Nodes.read(files["edisp"], f"ENERGY DISPERSION_{name}", *_DISPERSION)
+            self._edisp_scale = parameters("edisp", "EDISP_SCALING_PARAMS", "EDISPSCALE")[0]
+
+    def area(self, energy: Floats, cos_theta: Floats) -> Floats:
+        """The cm2 that multiply plain and weighted livetime, shape (energy, 2, cos theta)."""
+        by_energy, by_angle = self._area.weights(energy, cos_theta)
+        area = 1e4 * by_energy @ self._area.values["EFFAREA"].T @ by_angle.T
+        area *= cos_theta >= self._area.least_cos_theta
+        x = np.log10(energy)[:, None]
+        a0, b0, a1, x1, a2, x2 = self._efficiency[::-1].T  # row 0 goes with weighted livetime
+        line = b0 + a0 * x + (a1 - a0) * np.maximum(x - x1, 0) + (a2 - a1) * np.maximum(x - x2, 0)
+        return np.asarray(line[:, :, None] * area[:, None, :])
+
+    def psf(self, energy: Floats, cos_theta: Floats, weights: Floats) -> Floats:
+        """The PSF in 1/sr at `RADII`, summed over cos theta with `weights[energy, cos theta]`."""
+        by_energy, by_angle = self._psf.weights(energy, cos_theta)
+        of_nodes = (weights @ by_angle)[:, :, None] * by_energy[:, None, :]
+        return np.asarray(np.tensordot(of_nodes, self._psf_at_nodes, 2))
+
+    @cached_property
+    def _psf_at_nodes(self) -> Floats:
+        energy = 10 ** self._psf.log_energy[:, None]
+        c0, c1, power = self._psf_scale
+        scale = np.hypot(c0 * (energy / 100) ** power, c1)
+        tail, core_size, tail_size, core_index, tail_index = (
+            self._psf.values[name][..., None] for name in _PSF
+        )
+        radius = np.radians(RADII)
+        density, norm = np.zeros(1), np.zeros(1)
+        for height, size, index in ((1, core_size, core_index), (tail, tail_size, tail_index)):
+            variance = (size * scale) ** 2
+            base = 1 + radius**2 / (2 * index * variance)
+            density = density + height * (1 - 1 / index) * base**-index
+            norm = norm + height * 2 * np.pi * variance * (1 - base[..., -1:] ** (1 - index))
+        on_sphere = np.trapezoid(density * 2 * np.pi * np.sin(radius), radius)[..., None]
+        return np.asarray(density / np.where(energy < _FLAT_NORM_FROM, on_sphere, norm))
+
+    def dispersion(self, energy: Floats, cos_theta: Floats, edges: Floats) -> Floats:
+        """The chance of being measured in each bin, shape (true energy, cos theta, bin)."""
+        by_energy, by_angle = self._edisp.weights(energy, cos_theta)
+        x, mu = np.log10(energy)[:, None], cos_theta
+        d = self._edisp_scale
+        scale = d[0] * x**2 + d[1] * mu**2 + d[2] * x + d[3] * mu + d[4] * x * mu + d[5]
+        offset = (edges / energy[:, None, None] - 1) / scale[..., None]
+        # Every pair of an energy and an angle, with each of the (at most) four nodes around it.
+        (e, e_node), (m, m_node) = np.nonzero(by_energy), np.nonzero(by_angle)
+        e, e_node = e[:, None], e_node[:, None]
+        share, *shapes = (self._edisp.values[n][m_node, e_node][..., None] for n in _DISPERSION)
+        below = share * _exponential_power_cdf(offset[e, m], *shapes[:4])
+        below += (1 - share) * _exponential_power_cdf(offset[e, m], *shapes[4:])
+        total = np.zeros(offset.shape)
+        np.add.at(total, (e, m), (by_energy[e, e_node] * by_angle[m, m_node])[..., None] * below)
+        return np.asarray(np.maximum(np.diff(total), 0))
+
+
+def _exponential_power_cdf(
+    x: Floats, size: Floats, skew: Floats, bias: Floats, power: Floats
+) -> Floats:
+    from scipy.special import gammaincc
+
+    above = x >= bias
+    distance = np.where(above, skew, -1 / skew) * (x - bias) / size
+    beyond = gammaincc(1 / power, distance**power) / (1 + skew**2)
+    return np.asarray(np.where(above, 1 - beyond, skew**2 * beyond))
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """The responses of one class, for some event types of one partition."""
+
+    name: str  # such as P8R3_SOURCE_V3
+    types: tuple[TypeResponse, ...]
+    files: tuple[Path, ...]
+
+    @property
+    def event_class(self) -> int:
+        return parse_name(self.name)[1]
+
+    @property
+    def event_types(self) -> int:
+        return sum(each.mask for each in self.types)
+
+
+def parse_name(name: str) -> tuple[str, int]:
+    """The version of the reconstruction, and the class mask, in a name like P8R3_SOURCE_V3."""
+    if name.upper().startswith(("P6", "P7")):
+        require_pass8(name, "responses")
+    if not (parts := re.fullmatch(r"(P8R\d+)_([A-Z0-9]+)_V\d+", name.upper())):
+        raise InputError(f"'{name}' is not a name of responses, such as P8R3_SOURCE_V3.")
+    return parts[1], class_mask(parts[2])
+
+
+def newest_name(version: str | None, event_class: int) -> str:
+    version = version or "P8R3"
+    if version not in _NEWEST:
+        raise InputError(f"no default responses are known for {version}. Name them with 'irfs'.")
+    return f"{version}_{class_name(event_class)}_{_NEWEST[version]}"
+
+
+def read_responses(
+    name: str, caldb: str | Path | None = None, event_types: TypesLike = ALL_TYPES
+) -> Responses:
+    """Find responses such as "P8R3_SOURCE_V3" in a CALDB folder (default: $CALDB)."""
+    parse_name(name)
+    name, mask = name.upper(), type_mask(event_types)
+    paths = {kind: _find(caldb, kind, f"{name}_{partition_of(mask)}") for kind in _FOLDERS}
+    files = {}
+    for kind, path in paths.items():
+        with open_fits(path) as hdus:
+            files[kind] = fits.HDUList([hdu.copy() for hdu in hdus if _wanted(hdu.name, mask)])
+    types = tuple(TypeResponse(each, files, paths) for each in type_names(mask))
+    return Responses(name, types, tuple(paths.values()))
+
+
+def _wanted(table: str, mask: int) -> bool:
+    unused = table.startswith(("FISHEYE", "PHI_"))
+    return not unused and table.rpartition("_")[2] in type_names(mask)
+
+
+def _find(caldb: str | Path | None, kind: str, name: str) -> Path:
+    if not (root := caldb or os.environ.get("CALDB")):
+        raise InputError(
+            "responses need CALDB files. Set $CALDB or 'caldb' to their folder, or write "
+            "`caldb: data:caldb` to download them."
+        )
+    folders = [Path(root, below, _FOLDERS[kind]) for below in _BELOW_CALDB]
+    folder = next((each for each in folders if each.is_dir()), folders[0])
+    if (path := folder / f"{kind}_{name}.fits").is_file():
+        return path
+    held = sorted(file.stem.removeprefix(f"{kind}_") for file in folder.glob(f"{kind}_P8*.fits"))
+    raise InputError(
+        f"the CALDB file {path} is missing. That folder has: {', '.join(held) or 'nothing'}. "
+        "Check 'caldb', 'irfs' and 'event_types'."
+    )

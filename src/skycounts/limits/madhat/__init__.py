@@ -1,0 +1,1 @@
+"""MADHAT's method and files."""

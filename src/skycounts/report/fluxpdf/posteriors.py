@@ -1,0 +1,97 @@
+"""Figures of a posterior: its corner plot, and its source counts."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from scipy.ndimage import gaussian_filter
+
+from skycounts.emission.galaxy.source_counts import SourceCounts
+from skycounts.inference.parameters import Parameters
+from skycounts.inference.posterior import Posterior
+from skycounts.inference.priors import LogUniform
+from skycounts.report.figures import color, literal, log_axis, new_figure
+from skycounts.report.page import Plot
+
+_MOST_PARAMETERS = 14
+_BINS = 28
+
+
+def corner_plot(posterior: Posterior, parameters: Parameters, shade: str) -> Plot:
+    names = parameters.names[:_MOST_PARAMETERS]
+    size, weights = len(names), posterior.weights
+    columns, labels, edges = [], [], []
+    for name in names:
+        logarithmic = isinstance(parameters.priors[name], LogUniform)
+        values = np.log10(posterior[name]) if logarithmic else posterior[name]
+        low, high = np.quantile(values, [0.001, 0.999], weights=weights, method="inverted_cdf")
+        columns.append(values)
+        labels.append(literal(("log10 " if logarithmic else "") + name.replace(".", "\n", 1)))
+        edges.append(np.linspace(low, max(high, low + 1e-9 * (abs(low) + 1)), _BINS + 1))
+    side = min(1.55 * size + 1.9, 12)
+    figure = new_figure(0, 0, (side, side))[0]
+    cell, margin = (side - 1.25) / side / size, 1.1 / side
+    for row in range(size):
+        for column in range(row + 1):
+            axes = figure.add_axes(
+                (margin + column * cell, margin + (size - 1 - row) * cell, 0.94 * cell, 0.94 * cell)
+            )
+            if row == column:
+                axes.stairs(
+                    np.histogram(columns[row], edges[row], weights=weights)[0],
+                    edges[row],
+                    fill=True,
+                    color=shade,
+                )
+            else:
+                pair = edges[row], edges[column]
+                density = gaussian_filter(
+                    np.histogram2d(columns[row], columns[column], pair, weights=weights)[0], 1
+                )
+                ordered = np.sort(density.ravel())
+                levels = np.interp([0.05, 0.32], np.cumsum(ordered) / ordered.sum(), ordered)
+                across, up = (np.linspace(edge[0], edge[-1], _BINS) for edge in pair[::-1])
+                for level in levels:
+                    axes.contourf(
+                        across, up, density, [level, 2 * ordered[-1]], colors=[shade], alpha=0.45
+                    )
+            axes.set_xlim(edges[column][0], edges[column][-1])
+            for axis, shown, index in (
+                (axes.xaxis, row == size - 1, column),
+                (axes.yaxis, column == 0 < row, row),
+            ):
+                axis.set_visible(shown)
+                if shown:
+                    axis.set_major_locator(MaxNLocator(3, prune="upper"))
+                    axis.set_label_text(labels[index], fontsize=8)
+                    axis.set_tick_params(labelsize=7, labelrotation=45)
+    caption = "The posterior, with its 68% and 95% regions."
+    if size < len(parameters):
+        caption += f" Only the first {size} parameters are shown."
+    return Plot("posterior", figure, caption)
+
+
+def source_count_plot(populations: Mapping[str, tuple[SourceCounts, float | None]]) -> Plot:
+    """For each name, the posterior's dN/dS and the exposure that turns S into flux, if known."""
+    figure, [[axes]] = new_figure(size=(7, 4))
+    in_flux = all(exposure for _, exposure in populations.values())
+    peak = 0.0
+    for index, (name, (draws, exposure)) in enumerate(populations.items()):
+        middle = np.median(draws.breaks, axis=0)
+        counts = np.geomspace(min(middle[-1], 1) / 10, middle[0] * 30, 120)
+        bands = np.quantile(counts * draws.density(counts), [0.025, 0.16, 0.5, 0.84, 0.975], axis=0)
+        position = counts / exposure if in_flux and exposure else counts
+        for low, high in (0, 4), (1, 3):
+            axes.fill_between(
+                position, bands[low], bands[high], color=color(index), alpha=0.2, lw=0
+            )
+        axes.plot(position, bands[2], color=color(index), label=literal(name))
+        peak = max(peak, bands[4].max(), 1e-3)
+    log_axis(axes.xaxis)
+    log_axis(axes.yaxis)
+    axes.set_ylim(min(1e-2, peak / 1e3), peak * 3)
+    axes.set_xlabel("flux F (photons / cm² / s)" if in_flux else "expected counts S")
+    axes.set_ylabel("F dN/dF" if in_flux else "S dN/dS")
+    axes.legend(loc="best")
+    caption = "Sources in the region for each factor e in flux: the median, and 68% and 95% bands."
+    return Plot("source-counts", figure, caption)

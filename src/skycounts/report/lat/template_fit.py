@@ -1,0 +1,137 @@
+"""The report of a template model: maps, the counts spectrum and the sources."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+
+from skycounts.core.arrays import Floats
+from skycounts.report.figures import GREY, color, literal, log_axis, new_figure, show_sky
+from skycounts.report.page import Plot, Section, TextTable, number
+from skycounts.templatefit.residuals import ResidualMaps, deviation
+from skycounts.templatefit.result import SourceFit, TemplateFit
+
+_ROWS = 200
+
+
+def template_sections(
+    fit: TemplateFit, maps: ResidualMaps, title: str, aperture: float | None = None
+) -> list[Section]:
+    field = fit.field
+    low, high = field.bins.range
+    summary = (
+        f"The field has {field.grid}, with {len(field.bins)} bins from {low / 1e3:g} to "
+        f"{high / 1e3:g} GeV. {field.masked_share:.1%} of the pixels are not wholly inside the "
+        "photons' cone, and are masked."
+    )
+    blocks = [summary, _maps(fit, maps, aperture), _spectrum(fit), *_source_tables(fit)]
+    return [Section(title + ("" if fit.converged else " (NOT CONVERGED)"), blocks)]
+
+
+def _maps(fit: TemplateFit, maps: ResidualMaps, aperture: float | None) -> Plot:
+    figure, panels = new_figure(2, 2, (9.6, 8.0))
+    figure.subplots_adjust(wspace=0.42, hspace=0.28, right=0.92)
+    grid, half = fit.field.grid, fit.field.grid.shape[0] * fit.field.grid.pixel_size / 2
+    counts, model = maps.smoothed(maps.counts), maps.smoothed(maps.model)
+    scale = PowerNorm(0.5, 0, max(np.nanpercentile(model, 99.8), 1e-9))
+    shown: tuple[tuple[str, Floats, str, dict[str, Any]], ...] = (
+        ("Counts", counts, "photons in a pixel", {"cmap": "magma", "norm": scale}),
+        ("Model", model, "photons in a pixel", {"cmap": "magma", "norm": scale}),
+        ("Residual", maps.residual, "sigma", {"cmap": "RdBu_r", "vmin": -5, "vmax": 5}),
+        ("TS of one more source", np.sqrt(maps.ts), "square root of TS", {"vmin": 0, "vmax": 6}),
+    )
+    for axes, (title, image, label, style) in zip(panels.flat, shown, strict=True):
+        show_sky(axes, image[:, ::-1], half, label, **style)
+        axes.set_title(title)
+        if aperture:
+            axes.add_patch(Circle((0, 0), aperture, fill=False, color="cyan"))
+    for new, marker, shade in (False, "+", "white"), (True, "o", "lime"):
+        compact = [each.source for each in fit.results.values() if not each.source.is_diffuse]
+        places = [s.spatial.center for s in compact if bool(fit[s.name].location) == new]  # type: ignore[union-attr]
+        x, y = np.array(grid.position_of(np.reshape(places, (-1, 3)).T)) + 0.5
+        east, north = half - x * grid.pixel_size, y * grid.pixel_size - half
+        panels[0, 1].plot(
+            east, north, marker, color=shade, mfc="none", ms=5, mew=0.6, scalex=False, scaley=False
+        )
+    _warn(figure, fit)
+    caption = (
+        f"All energies, in {'Galactic' if grid.frame == 'galactic' else 'equatorial'} coordinates. "
+        f"Counts and model are smoothed. The residual compares them within {maps.radius:.2g} deg "
+        "of each pixel. Crosses are the given sources, and circles the new ones."
+    )
+    return Plot("template-maps", figure, caption)
+
+
+def _warn(figure: Figure, fit: TemplateFit) -> None:
+    if not fit.converged:
+        figure.text(0.01, 0.99, "FIT NOT CONVERGED", color="red", weight="bold", va="top")
+
+
+def _spectrum(fit: TemplateFit) -> Plot:
+    figure, [[top], [bottom]] = new_figure(2, 1, (9.6, 5), sharex=True, height_ratios=(3, 1))
+    figure.subplots_adjust(hspace=0.06)
+    edges, observed = fit.field.bins.edges / 1e3, fit.field.counts_spectrum
+    centers = np.sqrt(edges[1:] * edges[:-1])
+    parts = {name: fit.counts_spectrum(name) for name in fit.results}
+    total = np.sum(list(parts.values()), axis=0)
+    diffuse = [name for name in parts if fit[name].source.is_diffuse]
+    for index, name in enumerate(diffuse):
+        top.stairs(parts[name], edges, baseline=None, color=color(index + 1), label=literal(name))
+    if others := [counts for name, counts in parts.items() if name not in diffuse]:
+        top.stairs(np.sum(others, axis=0), edges, baseline=None, color=GREY, label="other sources")
+    top.stairs(total, edges, baseline=None, color=color(0), lw=2, label="model")
+    top.errorbar(centers, observed, np.sqrt(observed), fmt="k.", label="photons")
+    limits = max(min(total.min(), observed.min() + 1) / 30, 1e-3), 2 * max(*total, *observed, 1)
+    top.set(xlim=(edges[0] / 1.1, edges[-1] * 1.1), ylim=limits, ylabel="photons in a bin")
+    log_axis(top.xaxis)
+    log_axis(top.yaxis)
+    top.legend()
+    bottom.axhspan(-2, 2, color=GREY, alpha=0.4, lw=0)
+    bottom.plot(centers, deviation(observed, total), "k.")
+    bottom.set(xlabel="energy (GeV)", ylabel="residual (sigma)")
+    _warn(figure, fit)
+    return Plot("counts-spectrum", figure, "The photons and the model in all fitted pixels.")
+
+
+def _with_error(value: float, error: float) -> str:
+    if math.isnan(value):
+        return ""
+    return number(value, ".4g") + ("" if math.isnan(error) else f" ± {error:.2g}")
+
+
+def _row(result: SourceFit) -> list[str]:
+    spectrum, row = result.source.spectrum, result.to_dict()
+    moved = {name: each for name, each in spectrum.parameters.items() if math.isfinite(each.error)}
+    values = [
+        f"{name}{'*' * each.free} {_with_error(each.value, each.error)}"
+        for name, each in moved.items()
+    ]
+    where = (
+        "" if result.source.is_diffuse else f"{row['ra_deg']:.3f}, {number(row['dec_deg'], '.3f')}"
+    )
+    if result.location:
+        where += f" ± {number(result.location.radius_95, '.3f')} (new)"
+    return [
+        result.source.name,
+        where,
+        "" if result.source.is_diffuse else number(result.offset),
+        number(result.npred, ".1f"),
+        number(result.ts, ".1f"),
+        _with_error(result.flux, result.flux_error),
+        "; ".join(values),
+    ]
+
+
+def _source_tables(fit: TemplateFit) -> list[str | TextTable]:
+    ordered = sorted(fit.results.values(), key=lambda each: (each.offset, -each.npred))
+    header = "Source", "RA, Dec (deg)", "Offset (deg)", "Counts", "TS", "Flux (1 / cm² s)", "Fitted"
+    reading = (
+        "The sources from the centre outwards. A star marks the parameters of the final fit. "
+        "Fluxes are over the field's energies; a new source has its 95% error radius."
+    )
+    if len(ordered) > _ROWS:
+        reading += f" The nearest {_ROWS} of {len(ordered)} are shown; the run's table has all."
+    return [reading, TextTable(header, [_row(each) for each in ordered[:_ROWS]])]

@@ -1,0 +1,68 @@
+"""The ways to name a set of FITS files: paths, glob patterns and list files."""
+
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from skycounts.core.data.datasets import PREFIX
+from skycounts.core.errors import InputError, about
+
+FileNames = str | Path | Iterable[str | Path]
+
+_FITS_STARTS = (b"SIMPLE", b"\x1f\x8b")  # plain and gzipped
+_MAX_LIST_BYTES = 10_000_000
+
+
+def resolve_path(name: str | Path, base: Path) -> Path:
+    """`name` with `~` and variables expanded, relative to the folder `base`.
+
+    "data:NAME/PATH" is a file of a public data set, which is downloaded if need be.
+    """
+    if str(name).startswith(PREFIX):
+        from skycounts.core.data.downloads import data_path
+
+        return data_path(str(name))
+    return base / os.path.expanduser(os.path.expandvars(name))  # noqa: PTH111  (Path raises on ~x)
+
+
+def expand_files(names: FileNames, base: Path = Path()) -> list[Path]:
+    """The FITS files that `names` stand for, each once.
+
+    A name is a FITS file, a glob pattern, or a text file with one path a line (the Fermitools'
+    leading @ is optional). Relative paths start from `base`, or from the list file's folder.
+    """
+    files: list[Path] = []
+    for name in [names] if isinstance(names, str | Path) else names:
+        for path in _matches(str(name).removeprefix("@"), base):
+            with path.open("rb") as file:
+                is_fits = file.read(6).startswith(_FITS_STARTS)
+            files += [path] if is_fits else _listed_in(path)
+    if not files:
+        raise InputError("no files were named.")
+    return list(dict.fromkeys(file.resolve() for file in files))
+
+
+def _matches(name: str, base: Path) -> list[Path]:
+    path = resolve_path(name, base)
+    if os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on over-long names)
+        return [path]
+    pattern = resolve_path(name, Path(glob.escape(str(base))))
+    found = [Path(match) for match in sorted(glob.glob(str(pattern)))]  # noqa: PTH207
+    if not (files := [match for match in found if match.is_file()]):
+        raise InputError(f"no file matches {path}. Check the path.")
+    return files
+
+
+def _listed_in(path: Path) -> list[Path]:
+    with about(path):
+        try:
+            small = path.stat().st_size <= _MAX_LIST_BYTES
+            text = path.read_text(encoding="utf-8-sig") if small else ""
+        except UnicodeDecodeError:
+            text = ""
+        lines = [line.strip() for line in text.splitlines()]
+        names = [line.strip("\"'") for line in lines if line and not line.startswith("#")]
+        if not names or "\0" in text:
+            raise InputError("neither a FITS file nor a UTF-8 list of files. Is it truncated?")
+        return [match for name in names for match in _matches(name, path.parent)]

@@ -1,0 +1,76 @@
+"""Open FITS files so that a damaged one is an error, never partial data."""
+
+import tempfile
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from astropy.io import fits
+from astropy.utils.exceptions import AstropyWarning
+
+from skycounts.core.errors import InputError, OutputError, about
+
+BLOCK = 2880
+
+
+@contextmanager
+def open_fits(path: str | Path) -> Iterator[fits.HDUList]:
+    """The HDUs of a whole FITS file, gzipped or not. Errors inside the block name the file."""
+    with about(path):
+        if not Path(path).is_file():
+            raise InputError("no such file. Check the path.")
+        with Path(path).open("rb") as file, _whole_hdus(file) as hdus:
+            yield hdus
+
+
+def _whole_hdus(file: Any) -> fits.HDUList:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", AstropyWarning)  # the size check below is stricter
+            hdus = fits.open(file, lazy_load_hdus=False, decompress_in_memory=True)
+            last = hdus[-1].fileinfo()
+            last["file"].seek(0, 2)
+            size = last["file"].tell()
+        if size < last["datLoc"] + hdus[-1].size or (size > last["datLoc"] and size % BLOCK):
+            raise EOFError("its size does not match its headers")
+    except (OSError, EOFError, ValueError, KeyError, zlib.error) as error:
+        raise InputError(
+            f"truncated, damaged or not a FITS file ({error}). Download or write it again."
+        ) from error
+    return hdus
+
+
+@contextmanager
+def new_file(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
+    """A scratch path, whose file becomes `path` if the block ends well."""
+    target = Path(path)
+    if target.exists() and not overwrite:
+        raise OutputError(f"{target} exists. Choose another name, or pass overwrite=True.")
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".skycounts-") as folder:
+        yield Path(folder, "new")
+        Path(folder, "new").replace(target)
+
+
+def mark_simulated(header: fits.Header) -> None:
+    """Say in a file's primary header that its data are simulated."""
+    header["SIMULATE"] = (True, "these data are simulated")
+
+
+def is_simulated(hdus: fits.HDUList) -> bool:
+    return any(hdu.header.get("SIMULATE") is True for hdu in hdus[:2])
+
+
+def extension(hdus: fits.HDUList, name: str, *columns: str) -> fits.BinTableHDU:
+    """The table `name`, which must have `columns`."""
+    if name not in hdus or not isinstance(hdus[name], fits.BinTableHDU):
+        found = ", ".join(hdu.name for hdu in hdus)
+        raise InputError(
+            f"no table {name}, only {found}. It is another kind of file, or is truncated."
+        )
+    present = {str(column).upper() for column in hdus[name].header["TTYPE*"].values()}
+    if missing := [column for column in columns if column.upper() not in present]:
+        raise InputError(f"the table {name} lacks the columns {', '.join(missing)}.")
+    return hdus[name]

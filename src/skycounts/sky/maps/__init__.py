@@ -1,0 +1,1 @@
+"""Grids of pixels, the maps on them, and their files."""

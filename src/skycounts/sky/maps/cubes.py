@@ -1,0 +1,176 @@
+"""Maps at several energies, in the layouts of gtbin, gtmodel, gtexpcube2 and the diffuse models."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy import units as u
+from astropy.io import fits
+from numpy.typing import NDArray
+
+from skycounts.core.arrays import Floats
+from skycounts.core.errors import InputError
+from skycounts.sky.intervals import Intervals
+from skycounts.sky.io.fitsfile import extension, new_file, open_fits
+from skycounts.sky.maps.healpix import HealpixGrid, as_frame
+from skycounts.sky.maps.wcs import WcsGrid
+from skycounts.sky.photons.cuts import Cuts
+from skycounts.sky.photons.gti import gti_table, mission_keywords, times_in
+
+Grid = WcsGrid | HealpixGrid
+
+
+@dataclass(frozen=True, eq=False)
+class Cube:
+    """`values[energy, y, x]`, or `values[energy, pixel]` in RING order.
+
+    `energy`, in MeV, holds the edges of the bins (one more than there are maps), or the energy
+    of each map. `approximate` marks what rests on a nominal livetime.
+    """
+
+    grid: Grid
+    values: NDArray[Any]
+    energy: Floats
+    cuts: Cuts = field(default_factory=Cuts)
+    times: Intervals | None = None
+    approximate: bool = False
+
+    def __post_init__(self) -> None:
+        shape = self.grid.shape if isinstance(self.grid, WcsGrid) else (self.grid.size,)
+        if self.values.shape[1:] != shape or len(self.energy) - len(self.values) not in (0, 1):
+            raise InputError(
+                f"values of shape {self.values.shape} do not fit {self.grid} "
+                f"and {len(self.energy)} energies."
+            )
+        if not (self.energy[0] > 0 and (np.diff(self.energy) > 0).all()):
+            raise InputError("the energies of a cube must be positive and rising.")
+
+    @property
+    def binned(self) -> bool:
+        return len(self.energy) > len(self.values)
+
+
+def read_cube(path: str | Path, frame: str | None = None) -> Cube:
+    """Read a WCS or HEALPix cube. The image of an uncompressed file stays memory-mapped.
+
+    `frame` is used where a HEALPix file does not state its own, as gtexpcube2's do not.
+    """
+    with open_fits(path) as hdus:
+        images = [hdu for hdu in hdus if hdu.is_image and hdu.header["NAXIS"] == 3]
+        tables = [hdu for hdu in hdus if "NSIDE" in hdu.header and not hdu.is_image]
+        grid: Grid
+        if images:
+            grid, values = WcsGrid.from_header(images[0].header), images[0].data
+        elif tables:
+            grid, values = _healpix_values(tables[0], frame)
+        else:
+            raise InputError("it holds neither an image with three axes nor a HEALPix table.")
+        header = hdus[0].header
+        times = times_in(hdus) if "GTI" in hdus else None
+        approximate = header.get("APPROX") is True
+        return Cube(grid, values, _energies(hdus), Cuts.from_header(header), times, approximate)
+
+
+def _healpix_values(table: fits.BinTableHDU, frame: str | None) -> tuple[HealpixGrid, Floats]:
+    header = table.header
+    if not (frame := header.get("COORDSYS") or frame):
+        raise InputError(
+            "this HEALPix file does not state its frame, which is that of the counts cube that "
+            "it was made for. Say which: galactic or icrs."
+        )
+    grid = HealpixGrid(int(header["NSIDE"]), as_frame(frame))
+    names = [name for name in table.columns.names if re.fullmatch(r"(?i)[a-z]+\d+", name)]
+    pixels = table.data["PIX"] if "PIX" in table.columns.names else np.arange(len(table.data))
+    if not names or not len(pixels) or pixels.min() < 0 or pixels.max() >= grid.size:
+        raise InputError(f"its table {table.name} is not a cube of {grid}.")
+    values = np.full((len(names), grid.size), np.nan)
+    ring = grid.ring_index(pixels.astype(np.int64), header.get("ORDERING", ""))
+    values[:, ring] = [table.data[name] for name in names]
+    return grid, values
+
+
+def _energies(hdus: fits.HDUList) -> Floats:
+    def column(table: fits.BinTableHDU, name: str, unit: str) -> Floats:
+        stated = u.Unit(table.columns[name].unit or unit, parse_strict="silent")
+        if not stated.is_equivalent(u.MeV):
+            raise InputError(
+                f"the energies of {table.name} are in '{stated}', not MeV or the like."
+            )
+        return np.asarray(np.ravel(table.data[name]).astype(float) * stated.to(u.MeV))
+
+    for name in ("EBOUNDS", "ENERGIES", "PRIMARY_BANDS", "SKYMAP_BANDS", "BANDS"):
+        if name in hdus:
+            table = extension(hdus, name)
+            present = [each.upper() for each in table.columns.names]
+            planes = [each for each in ("ENERGY", "ENERGY_TRUE", "MEV") if each in present]
+            binned = name == "EBOUNDS" or "," in table.header.get("AXCOLS1", "")
+            if (binned or not planes) and "E_MIN" in present and "E_MAX" in present:
+                return np.append(column(table, "E_MIN", "keV"), column(table, "E_MAX", "keV")[-1])
+            if planes:
+                return column(table, planes[0], "MeV")
+    raise InputError("it has no table of energies (EBOUNDS or ENERGIES).")
+
+
+def write_cube(
+    path: str | Path,
+    cube: Cube,
+    *,
+    unit: str = "",
+    keywords: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write bins as gtbin does, and maps at single energies as gtexpcube2 does."""
+    grid, energy = cube.grid, cube.energy
+    if isinstance(grid, WcsGrid):
+        hdus = [fits.PrimaryHDU(cube.values, grid.header())]
+        axis = energy if cube.binned else np.log(energy)
+        step = axis[1] - axis[0] if len(axis) > 1 else 1.0
+        kind = "Energy" if cube.binned else "log_Energy"
+        hdus[0].header.update(CTYPE3=kind, CRPIX3=1, CRVAL3=axis[0], CDELT3=step)
+    else:
+        hdus = [fits.PrimaryHDU(), _healpix_table(grid, cube, unit)]
+    hdus[0].header.update({**mission_keywords(cube.times), **cube.cuts.keywords(), "BUNIT": unit})
+    hdus[0].header.update(keywords or {})
+    if cube.approximate:
+        hdus[0].header["APPROX"] = True, "made with a nominal livetime"
+    if cube.binned:
+        hdus.append(bounds_table(energy))
+    else:
+        column = fits.Column("Energy", "D", "MeV", array=energy)
+        hdus.append(fits.BinTableHDU.from_columns([column], name="ENERGIES"))
+    if cube.times is not None:
+        hdus.append(gti_table(cube.times))
+    with new_file(path, overwrite) as scratch:
+        fits.HDUList(hdus).writeto(scratch)
+
+
+def bounds_table(edges: Floats) -> fits.BinTableHDU:
+    columns = [
+        fits.Column("CHANNEL", "I", array=np.arange(1, len(edges))),
+        fits.Column("E_MIN", "D", "keV", array=edges[:-1] * 1e3),
+        fits.Column("E_MAX", "D", "keV", array=edges[1:] * 1e3),
+    ]
+    return fits.BinTableHDU.from_columns(columns, name="EBOUNDS")
+
+
+def _healpix_table(grid: HealpixGrid, cube: Cube, unit: str) -> fits.BinTableHDU:
+    prefix, name = ("CHANNEL", "SKYMAP") if cube.binned else ("ENERGY", "HPXEXPOSURES")
+    columns = [
+        fits.Column(f"{prefix}{number}", "D", unit or None, array=plane)
+        for number, plane in enumerate(cube.values, 1)
+    ]
+    table = fits.BinTableHDU.from_columns(columns, name=name)
+    table.header.update(
+        PIXTYPE="HEALPIX",
+        ORDERING="RING",
+        ORDER=grid.nside.bit_length() - 1,
+        NSIDE=grid.nside,
+        COORDSYS="GAL" if grid.frame == "galactic" else "CEL",
+        FIRSTPIX=0,
+        LASTPIX=grid.size - 1,
+        BUNIT=unit,
+    )
+    return table

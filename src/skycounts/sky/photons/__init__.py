@@ -1,0 +1,1 @@
+"""Photon lists, their cuts and their files."""

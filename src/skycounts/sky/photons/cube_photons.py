@@ -1,0 +1,99 @@
+"""A photon list that stands in for a cube of counts."""
+
+from dataclasses import replace
+
+import numpy as np
+from astropy import units as u
+
+from skycounts.core.arrays import Floats
+from skycounts.core.errors import InputError
+from skycounts.sky.energy import EnergyBins
+from skycounts.sky.frames import rotate
+from skycounts.sky.intervals import Intervals
+from skycounts.sky.maps.cubes import Cube
+from skycounts.sky.maps.wcs import WcsGrid
+from skycounts.sky.photons.coverage import Coverage
+from skycounts.sky.photons.cuts import Range
+from skycounts.sky.photons.photon_list import Photons
+from skycounts.sky.sphere import Cone, separation
+
+MAX_PHOTONS = 40_000_000
+_EDGE_TOLERANCE = 0.01
+
+
+def cube_bins(cube: Cube, energy: Range, count: int | None = None) -> EnergyBins:
+    """The cube's own bins within `energy`, in MeV, give or take 1%; merged into `count` bins."""
+    if not cube.binned:
+        raise InputError("it holds maps at single energies, not counts in bins. An exposure?")
+    low, high = energy[0] * (1 - _EDGE_TOLERANCE), energy[1] * (1 + _EDGE_TOLERANCE)
+    edges = cube.energy[(cube.energy >= low) & (cube.energy <= high)]
+    if len(edges) < 2 or not np.allclose(edges[[0, -1]], energy, rtol=_EDGE_TOLERANCE):
+        listed = ", ".join(f"{edge / 1e3:.4g}" for edge in cube.energy)
+        raise InputError(f"the energy range must start and end on edges of its bins: {listed} GeV.")
+    if count and (len(edges) - 1) % count:
+        raise InputError(
+            f"its {len(edges) - 1} bins in the energy range cannot be merged into {count}. "
+            "Leave out energy_bins, or give a divisor."
+        )
+    return EnergyBins(edges[:: (len(edges) - 1) // count if count else 1] * u.MeV)
+
+
+class CubePhotons:
+    """The counts of a cube within `bins`, each put at a random place in its pixel.
+
+    Counts in a circle are then Poisson about the circle's exact share of each pixel, and are the
+    same on every run.
+    """
+
+    def __init__(self, cube: Cube, bins: EnergyBins, simulated: bool = False) -> None:
+        first, last = np.searchsorted(cube.energy, np.multiply(bins.range, 1 - 1e-9))
+        counts, grid = np.asarray(cube.values[first:last]).reshape(last - first, -1), cube.grid
+        blank = ~np.isfinite(counts).all(axis=0)
+        planes, pixels = np.nonzero((counts != 0) & ~blank)
+        held = counts[planes, pixels]
+        if (held < 0).any() or (held % 1).any():
+            raise InputError("its values are not whole counts. Is it a model or an exposure?")
+        if held.sum(dtype=float) > MAX_PHOTONS:
+            raise InputError(f"a cube is limited to {MAX_PHOTONS:,} counts in the energy range.")
+        planes, pixels = (np.repeat(each, held.astype(int)) for each in (planes, pixels))
+        dx, dy = np.random.default_rng(0).random((2, len(pixels)))
+        if isinstance(grid, WcsGrid):
+            y, x = np.divmod(pixels, grid.shape[1])
+            directions = grid.directions_at(x + dx - 0.5, y + dy - 0.5)
+            beyond = grid.directions.reshape(3, -1)[:, blank]
+            if grid.cone.radius < 180:
+                beyond = np.c_[beyond, _around(grid)]
+        else:
+            directions = rotate(grid.vectors(pixels, dx, dy), grid.frame, "icrs")
+            beyond = rotate(grid.vectors(np.flatnonzero(blank)), grid.frame, "icrs")
+        self.pixel_size, self._beyond = grid.pixel_size, beyond[:, np.isfinite(beyond[0])]
+        self.grid = grid
+        energy = np.sqrt(cube.energy[1:] * cube.energy[:-1])[first + planes]
+        cuts = replace(cube.cuts, energy=bins.range)
+        self.held = Coverage("the cube", cuts, cube.times or Intervals.merged([0], [1]), simulated)
+        self._photons = Photons(directions, energy, (self.held,))
+
+    def require_coverage(self, field: Cone) -> None:
+        """Raise unless the cube's pixels cover `field`."""
+        room = separation(self._beyond, field.center).min(initial=360) - self.pixel_size / 2
+        if isinstance(self.grid, WcsGrid) and not self.grid.contains(field.center[:, None])[0]:
+            room = 0
+        # A tenth of a pixel lets a field be as wide as a cube that a projection has squeezed.
+        if room < field.radius - self.pixel_size / 10:
+            remedy = f"A radius of {int(room * 10) / 10:g} deg would fit" if room > 0 else "Move it"
+            raise InputError(f"the field ({field}) reaches past the cube's pixels. {remedy}.")
+
+    def photons(self, field: Cone) -> Photons:
+        self.require_coverage(field)
+        inside = self._photons.where(field.contains(self._photons.directions))
+        own = self.held.cuts.cone
+        cuts = replace(self.held.cuts, cone=own if own and not own.covers(field) else field)
+        return replace(inside, coverage=(replace(self.held, cuts=cuts),))
+
+
+def _around(grid: WcsGrid) -> Floats:
+    """The centres of the pixels that would frame the grid."""
+    rows, columns = grid.shape
+    y, x = np.indices((rows + 2, columns + 2)) - 1
+    frame = (y < 0) | (y == rows) | (x < 0) | (x == columns)
+    return grid.directions_at(x[frame], y[frame])

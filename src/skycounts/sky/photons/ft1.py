@@ -1,0 +1,236 @@
+"""Read Fermi-LAT photon (FT1) files and photon stores."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skycounts.core.arrays import Bools, Floats
+from skycounts.core.errors import InputError, about
+from skycounts.core.parallel.threads import pieces, thread_map
+from skycounts.core.progress import progress
+from skycounts.core.units import QuantityLike, degrees
+from skycounts.sky.intervals import Intervals
+from skycounts.sky.io.filelists import FileNames, expand_files
+from skycounts.sky.io.fitsfile import extension, open_fits
+from skycounts.sky.io.long_tables import Column, Rows, TableFile, join, row_type, take
+from skycounts.sky.photons.coverage import ALL_SKY, Coverage
+from skycounts.sky.photons.cuts import Cuts, Range, require_pass8
+from skycounts.sky.photons.event_bits import TypesLike, class_mask, type_cut, type_mask
+from skycounts.sky.photons.gti import mission_time, times_in
+from skycounts.sky.photons.photon_list import Photons, as_energy_range
+from skycounts.sky.photons.row_order import IDENTITY, each_once
+from skycounts.sky.photons.sky_index import SkyIndex, require_store_order
+from skycounts.sky.sphere import Cone, unit_vectors
+
+_KEPT = (*IDENTITY, "L", "B", "ZENITH_ANGLE", "EVENT_CLASS", "EVENT_TYPE")
+
+
+def read_photons(
+    files: FileNames, *, good_times: Intervals | None = None, **selection: Any
+) -> Photons:
+    """Read FT1 files, gzipped or not, or a store. A photon that is in several files is kept once.
+
+    Parameters
+    ----------
+    files
+        Paths, glob patterns or list files.
+    good_times
+        Keep only photons in these intervals. Those of each file's GTI table always apply.
+    selection
+        `cone`, `energy`, `time`, `max_zenith`, `event_class`, `event_types`: see `select_cuts`.
+    """
+    return PhotonFiles(files).read(select_cuts(**selection), good_times)
+
+
+def select_cuts(
+    *,
+    cone: Cone | None = None,
+    energy: QuantityLike = None,
+    time: Sequence[Any] | None = None,
+    max_zenith: QuantityLike = None,
+    event_class: int | str | None = None,
+    event_types: TypesLike | None = None,
+) -> Cuts:
+    """The cuts of a selection. What is left out is not cut.
+
+    Parameters
+    ----------
+    energy, time
+        Keep low < value <= high. Times are mission times in s, or ISO dates.
+    max_zenith
+        Keep zenith angles up to this, which removes the Earth's limb.
+    event_class, event_types
+        Names such as "SOURCE" and ["FRONT", "BACK"], or masks such as 128 and 3.
+    """
+    return Cuts(
+        cone=cone if cone and cone.radius < 180 else None,
+        energy=Cuts.energy if energy is None else as_energy_range(energy),
+        zenith=Cuts.zenith if max_zenith is None else (0.0, degrees(max_zenith)),
+        time=Cuts.time if time is None else as_time_range(time),
+        event_class=None if event_class is None else class_mask(event_class),
+        event_type=None if event_types is None else type_mask(event_types),
+    )
+
+
+def as_time_range(time: Sequence[Any]) -> Range:
+    limits = [mission_time(each) for each in time]
+    if len(limits) != 2 or limits[0] >= limits[1]:
+        raise InputError("a time range is [start, stop] with start < stop.")
+    return limits[0], limits[1]
+
+
+@dataclass(frozen=True, eq=False)
+class _File:
+    table: TableFile
+    coverage: Coverage
+    index: SkyIndex | None
+
+
+class PhotonFiles:
+    """FT1 files or stores whose headers have been read. Open them once, and read many fields."""
+
+    def __init__(self, files: FileNames) -> None:
+        paths, opened = expand_files(files), []
+        with progress("Opening photon files", len(paths)) as advance:
+            for path in paths:
+                opened.append(_open(path))
+                advance(1)
+        self._files = sorted(opened, key=lambda file: file.coverage.times.span)
+
+    @property
+    def is_store(self) -> bool:
+        """Whether this is one store, in which no photon is repeated."""
+        return len(self._files) == 1 and self._files[0].index is not None
+
+    def columns(self, among: Sequence[str] | None = None) -> list[Column]:
+        """The columns of fixed size that all files have."""
+        shared = set.intersection(*(set(file.table.names) for file in self._files))
+        return [
+            (name, form, unit)
+            for name, form, unit in self._files[0].table.columns
+            if name in shared and (among is None or name in among) and not {"P", "Q"} & set(form)
+        ]
+
+    def coverage(self, wanted: Cuts, good_times: Intervals | None = None) -> tuple[Coverage, ...]:
+        """What each file holds after the cuts `wanted`, bar that on zenith angle."""
+        covered = tuple(self._narrowed(file, wanted, good_times) for file in self._files)
+        in_time = tuple(file for file in covered if len(file.times))
+        if not in_time:
+            held = Intervals.union([file.coverage.times for file in self._files])
+            raise InputError(
+                f"no good time is left of the photons' {held}. Check the time range and the filter."
+            )
+        return in_time
+
+    @staticmethod
+    def _narrowed(file: _File, wanted: Cuts, good_times: Intervals | None) -> Coverage:
+        own = file.coverage
+        with about(file.table.path):
+            cuts = own.cuts.narrowed(replace(wanted, zenith=Cuts.zenith))
+        if cuts.energy[0] >= cuts.energy[1]:  # the file plays no part; errors cite its own range
+            cuts = replace(cuts, energy=own.cuts.energy)
+        times = own.times if wanted.time == Cuts.time else own.times.clipped(*wanted.time)
+        if good_times is not None and good_times is not times:
+            times = times & good_times.clipped(*times.span)
+        return replace(own, cuts=cuts, times=times)
+
+    def blocks(
+        self, wanted: Cuts, good_times: Intervals | None, columns: Sequence[Column]
+    ) -> Iterator[Rows]:
+        """The rows that pass, file after file. Repeated photons are still among them."""
+        with progress("Reading photons", len(self._files)) as advance:
+            for file in self._files:
+                times = self._narrowed(file, wanted, good_times).times
+                cone = file.coverage.cuts.cone or ALL_SKY
+                if len(times) and cone.touches(wanted.cone or cone):
+                    yield from _blocks_of(file, wanted, times, row_type(columns))
+                advance(1)
+
+    def read(self, wanted: Cuts, good_times: Intervals | None = None) -> Photons:
+        """The photons that pass: in order of time, or from one store in the store's order."""
+        coverage, columns = self.coverage(wanted, good_times), self.columns(_KEPT)
+        rows = join(list(self.blocks(wanted, good_times, columns)), row_type(columns))
+        if not self.is_store:
+            rows = each_once(rows)
+        directions = np.empty((3, len(rows)))
+
+        def convert(part: slice) -> None:
+            directions[:, part] = unit_vectors(rows["RA"][part], rows["DEC"][part])
+
+        thread_map(convert, pieces(len(rows), 2**14))
+        return Photons(
+            directions,
+            rows["ENERGY"].astype(float),
+            coverage,
+            None if wanted.zenith == Cuts.zenith else wanted.zenith[1],
+            {name: rows[name] for name, _, _ in columns if name != "ENERGY"},
+            wanted.cone,
+        )
+
+
+def _open(path: Path) -> _File:
+    with open_fits(path) as hdus:
+        events = extension(hdus, "EVENTS")
+        require_pass8(events.header.get("PASS_VER"), "photons")
+        table = TableFile.of(path, events)
+        table.require(*IDENTITY, "ZENITH_ANGLE")
+        cuts = Cuts.from_header(events.header)
+        times = times_in(hdus).clipped(*cuts.time)
+        coverage = Coverage(path.name, cuts, times, events.header.get("SIMULATE") is True)
+        return _File(table, coverage, SkyIndex.in_file(hdus))
+
+
+def _blocks_of(
+    file: _File, wanted: Cuts, times: Intervals, dtype: np.dtype[np.void]
+) -> Iterator[Rows]:
+    cuts = _still_to_apply(file, wanted)
+    if file.index is None:
+        return file.table.map(partial(_chosen, cuts, times, dtype))
+    narrower = times if times.duration < file.coverage.times.duration else None
+
+    def choose(rows: Rows) -> Rows:
+        require_store_order(rows)
+        return _chosen(cuts, narrower, dtype, rows)
+
+    return file.table.map(choose, file.index.parts(cuts.cone) if cuts.cone else None)
+
+
+def _still_to_apply(file: _File, wanted: Cuts) -> Cuts:
+    """`wanted` without the masks that the file has been through already."""
+    own, types = file.coverage.cuts, type_cut(wanted.event_type)
+    masks = {
+        "EVENT_CLASS": None if wanted.event_class == own.event_class else wanted.event_class,
+        "EVENT_TYPE": None if types == own.event_type else types,
+    }
+    with about(file.table.path):
+        file.table.require(*(name for name, mask in masks.items() if mask))
+    return replace(wanted, event_class=masks["EVENT_CLASS"], event_type=masks["EVENT_TYPE"])
+
+
+def _chosen(cuts: Cuts, times: Intervals | None, dtype: np.dtype[np.void], rows: Rows) -> Rows:
+    time, energy, ra, dec = (rows[name].astype(float) for name in IDENTITY)
+    if not np.isfinite(time + energy + ra + dec).all():
+        raise InputError("some photons have no finite time, energy or position.")
+    keep = _between(energy, cuts.energy) & _between(time, cuts.time)
+    if cuts.zenith != Cuts.zenith:
+        keep &= rows["ZENITH_ANGLE"].astype(float) <= cuts.zenith[1]
+    for name, mask in (("EVENT_CLASS", cuts.event_class), ("EVENT_TYPE", cuts.event_type)):
+        if mask:
+            keep &= rows[name].astype(np.int64) & mask != 0
+    if cuts.cone:
+        keep &= np.abs(dec - cuts.cone.dec) <= cuts.cone.radius
+    index = np.flatnonzero(keep)
+    if cuts.cone:
+        index = index[cuts.cone.contains(unit_vectors(ra[index], dec[index]))]
+    if times is not None:
+        index = index[times.contains(time[index])]
+    chosen = take(rows, index)
+    return chosen if chosen.dtype == dtype else chosen[list(dtype.names or ())].astype(dtype)
+
+
+def _between(values: Floats, limits: Range) -> Bools:
+    return (values > limits[0]) & (values <= limits[1])

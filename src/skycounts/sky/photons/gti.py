@@ -1,0 +1,86 @@
+"""Mission time, and the GTI table and time keywords that all LAT files share."""
+
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from skycounts import __version__
+from skycounts.core.errors import InputError
+from skycounts.sky.intervals import Intervals
+from skycounts.sky.io.fitsfile import extension, open_fits
+
+_EPOCH = datetime(2001, 1, 1, tzinfo=UTC)
+_AFTER_LEAP_SECONDS = [
+    datetime(year, month, 1, tzinfo=UTC)
+    for year, month in [(2006, 1), (2009, 1), (2012, 7), (2015, 7), (2017, 1)]
+]
+
+
+def mission_time(time: float | str | date) -> float:
+    """Mission elapsed time (MET) in s, from that number or from an ISO date (UTC by default)."""
+    try:
+        seconds = float(str(time).removesuffix("s"))
+    except ValueError:
+        try:
+            moment = datetime.fromisoformat(str(time))
+        except ValueError:
+            raise InputError(
+                f"'{time}' is neither a mission time in s nor a date such as 2021-06-12T12:00."
+            ) from None
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        leaps = sum(moment >= leap for leap in _AFTER_LEAP_SECONDS)
+        return (moment - _EPOCH).total_seconds() + leaps
+    if np.isnan(seconds):
+        raise InputError("a time cannot be NaN.")
+    return seconds
+
+
+def times_in(hdus: fits.HDUList) -> Intervals:
+    table = extension(hdus, "GTI", "START", "STOP").data
+    start, stop = np.asarray(table["START"], float), np.asarray(table["STOP"], float)
+    if not (np.isfinite(start).all() and np.isfinite(stop).all()):
+        raise InputError("its GTI table holds times that are not finite. Write it again.")
+    return Intervals.merged(start, stop)
+
+
+def read_good_times(path: str | Path) -> Intervals:
+    """The GTI table of any LAT file: photons, counts, livetime or exposure."""
+    with open_fits(path) as hdus:
+        return times_in(hdus)
+
+
+def mission_keywords(times: Intervals | None) -> dict[str, Any]:
+    keywords = {
+        "TELESCOP": "GLAST",
+        "INSTRUME": "LAT",
+        "CREATOR": f"skycounts {__version__}",
+        "MJDREFI": 51910.0,
+        "MJDREFF": 7.4287037037037e-4,
+        "TIMEUNIT": "s",
+        "TIMEZERO": 0.0,
+        "TIMESYS": "TT",
+        "TIMEREF": "LOCAL",
+    }
+    if times is not None:
+        keywords |= {"TSTART": times.span[0], "TSTOP": times.span[1]}
+    return keywords
+
+
+def gti_table(times: Intervals) -> fits.BinTableHDU:
+    columns = [
+        fits.Column("START", "D", "s", array=times.start),
+        fits.Column("STOP", "D", "s", array=times.stop),
+    ]
+    table = fits.BinTableHDU.from_columns(columns, name="GTI")
+    table.header.update(
+        mission_keywords(times),
+        HDUCLASS="OGIP",
+        HDUCLAS1="GTI",
+        HDUCLAS2="ALL",
+        ONTIME=times.duration,
+        TELAPSE=times.span[1] - times.span[0],
+    )
+    return table

@@ -1,1 +1,0 @@
-"""The configuration files of the commands, as pydantic models."""
