@@ -31,9 +31,30 @@ def values_in(unit: str, quantity: QuantityLike, *, bare: bool = False) -> Float
     return values
 
 
+def in_unit(unit: str, value: QuantityLike) -> Floats:
+    """Numbers in `unit`, of any shape: a `Quantity` is converted, and plain numbers are in `unit`.
+
+    This is for hot paths. A plain array is neither copied nor checked, and NaN passes.
+    """
+    if type(value) is np.ndarray or isinstance(value, int | float | np.number):
+        return np.asarray(value, dtype=float)
+    if isinstance(value, list | tuple):
+        return np.array([in_unit(unit, item) for item in value])
+    if isinstance(value, u.Quantity) and value.unit.is_equivalent(unit):
+        return np.asarray(value.to_value(unit), dtype=float)
+    return values_in(unit, value, bare=True)
+
+
+def scalar_in(unit: str, value: QuantityLike) -> float:
+    """As `in_unit`, for one number, which may be infinite."""
+    if (number := in_unit(unit, value)).size != 1:
+        raise InputError(f"expected one value in {unit}, got {number.size}.")
+    return float(number.item())
+
+
 def degrees(angle: QuantityLike) -> float:
     """An angle in deg. A plain number is taken to be in deg."""
-    return float(values_in("deg", angle, bare=True))
+    return scalar_in("deg", values_in("deg", angle, bare=True))
 
 
 def mev(energy: QuantityLike) -> Floats:

@@ -13,20 +13,18 @@ from skycounts.sky.energy import EnergyBins
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.io.long_tables import Rows
 from skycounts.sky.maps.cubes import Cube, Grid
-from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.coverage import ALL_SKY, Coverage, combined, require_coverage
 from skycounts.sky.photons.cuts import Cuts, overlap
 from skycounts.sky.photons.ft1 import PhotonFiles
 from skycounts.sky.photons.photon_list import COORDINATES, Photons, coordinates_in
 from skycounts.sky.photons.row_order import IDENTITY, with_each_once
-from skycounts.sky.sphere import unit_vectors
 
 _MAX_VOXELS = 5 * 10**8
 
 
 def bin_photons(photons: Photons, grid: Grid, bins: EnergyBins) -> Cube:
     """The counts cube. Pixels beyond the photons' cone, `cube.cuts.cone`, hold too few or none."""
-    held = photons.held(grid.cone if isinstance(grid, WcsGrid) else None)
+    held = photons.held(grid.cone if grid.cone.radius < 180 else None)
     return _count([(photons.energy, *photons.lon_lat(grid.frame))], held, grid, bins)
 
 
@@ -40,7 +38,7 @@ def bin_files(
 ) -> Cube:
     """As `bin_photons`, for the photons that pass `cuts`, without holding them in memory."""
     held = combined(files.coverage(cuts, good_times), cuts)
-    if isinstance(grid, WcsGrid) and (cuts.cone or ALL_SKY).covers(grid.cone):
+    if grid.cone.radius < 180 and (cuts.cone or ALL_SKY).covers(grid.cone):
         # The margin allows for the files' L and B, which differ a little from their RA and Dec.
         near = replace(grid.cone, radius=grid.cone.radius + 0.01)
         cuts = replace(cuts, cone=near) if (cuts.cone or ALL_SKY).covers(near) else cuts
@@ -62,18 +60,13 @@ def _count(
 ) -> Cube:
     cone = held.cuts.cone or ALL_SKY
     require_coverage((held,), cone, bins.range)
-    if isinstance(grid, WcsGrid) and not cone.touches(grid.cone):
+    if not cone.touches(grid.cone):
         raise InputError(f"the map lies outside the photons' cone ({cone}). Move it.")
     if len(bins) * grid.size > _MAX_VOXELS:
         raise InputError(f"a cube is limited to {_MAX_VOXELS:,} values. Use fewer pixels or bins.")
     counts = np.zeros(len(bins) * grid.size, dtype=np.int32)
     for energy, lon, lat in blocks:
-        if isinstance(grid, WcsGrid):
-            pixels = grid.pixels_of(lon, lat)
-        else:
-            pixels = grid.pixels_at(unit_vectors(lon, lat))
-        planes = bins.index(energy)
+        pixels, planes = grid.pixels_of(lon, lat), bins.index(energy)
         np.add.at(counts, (planes * grid.size + pixels)[(planes >= 0) & (pixels >= 0)], np.int32(1))
-    shape = grid.shape if isinstance(grid, WcsGrid) else (grid.size,)
     cuts = replace(held.cuts, energy=overlap(held.cuts.energy, bins.range))
-    return Cube(grid, counts.reshape(len(bins), *shape), bins.edges, cuts, held.times)
+    return Cube(grid, counts.reshape(len(bins), *grid.shape), bins.edges, cuts, held.times)

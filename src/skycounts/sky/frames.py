@@ -1,11 +1,14 @@
 """Turn unit vectors between the equatorial and the Galactic frame."""
 
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
 from skycounts.core.arrays import Floats
 from skycounts.sky.sphere import vectors_of
+
+Frame = Literal["galactic", "icrs"]
 
 
 @cache

@@ -1,7 +1,7 @@
 """Geometry on the unit sphere. Angles are in deg; vectors have x, y, z on their first axis."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,9 @@ from skycounts.core.units import QuantityLike, degrees
 
 if TYPE_CHECKING:
     from astropy.coordinates import SkyCoord
+
+# A `SkyCoord` in any frame, or ICRS unit vectors of shape (3, ...).
+PositionLike: TypeAlias = "SkyCoord | Floats"
 
 # Headers state centres and radii to four decimals or more.
 _HEADER_ROUNDING = 1e-4
@@ -34,6 +37,15 @@ def vectors_of(position: "SkyCoord", frame: str = "icrs") -> Floats:
     """The unit vectors of `position` in the frame "icrs" or "galactic"."""
     spherical = position.transform_to(frame).spherical
     return unit_vectors(spherical.lon.deg, spherical.lat.deg)
+
+
+def directions_of(position: PositionLike) -> Floats:
+    """ICRS unit vectors, shape (3, ...). Those that are given as such pass untouched."""
+    if hasattr(position, "transform_to"):
+        return vectors_of(position)
+    if hasattr(position, "unit") or np.shape(position)[:1] != (3,):
+        raise InputError("a position is a SkyCoord, or ICRS unit vectors of shape (3, ...).")
+    return np.asarray(position, dtype=float)
 
 
 def separation(vectors: Floats, center: Floats) -> Floats:
@@ -80,8 +92,8 @@ class Cone:
             raise InputError(f"a cone needs |dec| <= 90 deg and a positive radius, not {self}.")
 
     @classmethod
-    def around(cls, center: "SkyCoord", radius: QuantityLike) -> Self:
-        ra, dec = lon_lat(vectors_of(center))
+    def around(cls, center: PositionLike, radius: QuantityLike) -> Self:
+        ra, dec = lon_lat(directions_of(center))
         return cls(float(ra), float(dec), degrees(radius))
 
     def __str__(self) -> str:
@@ -125,3 +137,6 @@ class Cone:
         across = np.sqrt(depth * (2 - depth))
         local = np.array([across * np.cos(azimuth), across * np.sin(azimuth), 1 - depth])
         return np.asarray(np.einsum("ax,an->xn", local_axes(self.center), local))
+
+
+ALL_SKY = Cone(0.0, 0.0, 180.0)

@@ -10,9 +10,7 @@ from skycounts.core.errors import InputError
 from skycounts.lat.pointing.livetime import Livetime
 from skycounts.lat.response.energy_psf import EnergyPSF, log_weights
 from skycounts.lat.response.responses import Responses
-from skycounts.sky.frames import rotate
 from skycounts.sky.maps.cubes import Cube, Grid
-from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.photons.event_bits import ALL_TYPES, type_cut
 
@@ -112,12 +110,8 @@ class Instrument:
 
     def exposure_map(self, grid: Grid, energy: ArrayLike) -> Cube:
         """What gtexpcube2 gives, at these energies."""
-        if isinstance(grid, WcsGrid):
-            directions = grid.directions
-        else:
-            directions = rotate(grid.vectors(np.arange(grid.size)), grid.frame, "icrs")
         source = self.exposure_cube or self.livetime
-        values, times = self.exposure(directions, energy), source.times if source else None
+        values, times = self.exposure(grid.directions, energy), source.times if source else None
         return Cube(grid, values, _energies(energy), self.cuts, times, self.approximate)
 
     def _shares(self, direction: Floats, energies: Floats, job: str) -> tuple[Floats, Floats]:
@@ -175,15 +169,8 @@ def _energies(energy: ArrayLike) -> Floats:
 
 def _stored_exposure(cube: Cube, directions: Floats, energies: Floats) -> tuple[Floats, Ints]:
     grid = cube.grid
-    if isinstance(grid, WcsGrid):
-        x, y = grid.position_of(directions)
-        rows, columns = grid.shape
-        covered = bool(grid.contains(directions).all())
-        flat = np.clip(np.rint(y), 0, rows - 1) * columns + np.clip(np.rint(x), 0, columns - 1)
-    else:
-        covered, flat = True, grid.pixels_at(rotate(directions, "icrs", grid.frame))
-    if covered:
-        pixels, place = np.unique(flat.astype(np.int64), return_inverse=True)
+    if covered := bool(grid.contains(directions).all()):
+        pixels, place = np.unique(grid.nearest_pixels(directions), return_inverse=True)
         stored = cube.values.reshape(len(cube.values), -1)[:, pixels].astype(float)
         covered = bool(np.isfinite(stored).all())
     if not covered:

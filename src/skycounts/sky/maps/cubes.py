@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
+from skycounts.sky.energy import EnergyBins
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.io.fitsfile import extension, new_file, open_fits
-from skycounts.sky.maps.healpix import HealpixGrid, as_frame
+from skycounts.sky.io.fitsfile import extension, is_simulated, mark_simulated, new_file, open_fits
+from skycounts.sky.maps.grid import Grid as Grid
+from skycounts.sky.maps.healpix import HealpixGrid, as_frame, require_healpix
 from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.photons.gti import gti_table, mission_keywords, times_in
-
-Grid = WcsGrid | HealpixGrid
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,11 @@ class Cube:
     cuts: Cuts = field(default_factory=Cuts)
     times: Intervals | None = None
     approximate: bool = False
+    simulated: bool = False
 
     def __post_init__(self) -> None:
-        shape = self.grid.shape if isinstance(self.grid, WcsGrid) else (self.grid.size,)
-        if self.values.shape[1:] != shape or len(self.energy) - len(self.values) not in (0, 1):
+        extra = len(self.energy) - len(self.values)
+        if self.values.shape[1:] != self.grid.shape or extra not in (0, 1):
             raise InputError(
                 f"values of shape {self.values.shape} do not fit {self.grid} "
                 f"and {len(self.energy)} energies."
@@ -51,6 +52,11 @@ class Cube:
     @property
     def binned(self) -> bool:
         return len(self.energy) > len(self.values)
+
+    @property
+    def centers(self) -> Floats:
+        """The energy of each map, in MeV: the centre of its bin, if it has one."""
+        return EnergyBins(self.energy * u.MeV).centers if self.binned else self.energy
 
 
 def read_cube(path: str | Path, frame: str | None = None) -> Cube:
@@ -71,7 +77,8 @@ def read_cube(path: str | Path, frame: str | None = None) -> Cube:
         header = hdus[0].header
         times = times_in(hdus) if "GTI" in hdus else None
         approximate = header.get("APPROX") is True
-        return Cube(grid, values, _energies(hdus), Cuts.from_header(header), times, approximate)
+        cuts = Cuts.from_header(header)
+        return Cube(grid, values, _energies(hdus), cuts, times, approximate, is_simulated(hdus))
 
 
 def _healpix_values(table: fits.BinTableHDU, frame: str | None) -> tuple[HealpixGrid, Floats]:
@@ -131,9 +138,11 @@ def write_cube(
         kind = "Energy" if cube.binned else "log_Energy"
         hdus[0].header.update(CTYPE3=kind, CRPIX3=1, CRVAL3=axis[0], CDELT3=step)
     else:
-        hdus = [fits.PrimaryHDU(), _healpix_table(grid, cube, unit)]
+        hdus = [fits.PrimaryHDU(), _healpix_table(require_healpix(grid, "this"), cube, unit)]
     hdus[0].header.update({**mission_keywords(cube.times), **cube.cuts.keywords(), "BUNIT": unit})
     hdus[0].header.update(keywords or {})
+    if cube.simulated:
+        mark_simulated(hdus[0].header)
     if cube.approximate:
         hdus[0].header["APPROX"] = True, "made with a nominal livetime"
     if cube.binned:

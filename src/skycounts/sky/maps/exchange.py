@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from astropy import units as u
+from astropy_healpix import npix_to_nside
 
 from skycounts.core.errors import InputError
 from skycounts.sky.maps.cubes import Cube
@@ -22,10 +23,12 @@ def to_gammapy(source: HealpixMap | Cube, unit: str = "") -> Any:
         axes = [maps.MapAxis.from_energy_edges(source.energy * u.MeV)]
     elif isinstance(source, Cube):
         axes = [maps.MapAxis.from_nodes(source.energy * u.MeV, name="energy_true", interp="log")]
-    if isinstance(grid, HealpixGrid):
-        geometry = maps.HpxGeom.create(grid.nside, nest=False, frame=grid.frame, axes=axes)
-    else:
+    if isinstance(grid, WcsGrid):
         geometry = maps.WcsGeom(grid.wcs.deepcopy(), grid.shape[::-1], axes=axes)
+    else:
+        geometry = maps.HpxGeom.create(
+            npix_to_nside(grid.size), nest=False, frame=grid.frame, axes=axes
+        )
     return maps.Map.from_geom(geometry, data=np.array(source.values, dtype=float), unit=unit)
 
 

@@ -8,14 +8,16 @@ import astropy_healpix
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skycounts.core.arrays import Complexes, Floats, Ints, frozen
+from skycounts.core.arrays import Bools, Complexes, Floats, Ints, frozen
 from skycounts.core.errors import InputError, unknown
-from skycounts.sky.sphere import local_axes
+from skycounts.sky.frames import Frame as Frame
+from skycounts.sky.frames import rotate
+from skycounts.sky.sphere import ALL_SKY, Cone, local_axes, unit_vectors
 
-Frame = Literal["galactic", "icrs"]
 Ordering = Literal["ring", "nested"]
 
 MAX_NSIDE = 2048
+_SQUARE = (0, 0), (1, 0), (1, 1), (0, 1)
 _UNSEEN = -1.6375e30  # HEALPix's mark for a pixel without data
 
 
@@ -52,6 +54,43 @@ class HealpixGrid:
         return f"nside {self.nside} ({self.size} pixels, {self.frame})"
 
     @property
+    def shape(self) -> tuple[int]:
+        return (self.size,)
+
+    @property
+    def cone(self) -> Cone:
+        return ALL_SKY
+
+    @property
+    def rim(self) -> Floats:
+        return np.empty((3, 0))
+
+    @property
+    def directions(self) -> Floats:
+        return self.directions_in(np.arange(self.size))
+
+    def directions_in(
+        self, pixels: Ints, dx: ArrayLike = 0.5, dy: ArrayLike = 0.5, frame: str = "icrs"
+    ) -> Floats:
+        return rotate(self.vectors(pixels, dx, dy), self.frame, frame)
+
+    def pixels_of(self, lon: Floats, lat: Floats) -> Ints:
+        return self.pixels_at(unit_vectors(lon, lat))
+
+    def nearest_pixels(self, directions: Floats) -> Ints:
+        return self.pixels_at(rotate(directions, "icrs", self.frame))
+
+    def contains(self, directions: Floats) -> Bools:
+        return np.asarray(np.isfinite(directions[0]))
+
+    def inside(self, cone: Cone | None) -> Bools:
+        inside = np.ones(self.size, dtype=bool)
+        for corner in _SQUARE if cone else ():
+            corners = self.directions_in(np.flatnonzero(inside), *corner)
+            inside[inside.copy()] = (cone or ALL_SKY).contains(corners)
+        return inside
+
+    @property
     def size(self) -> int:
         return 12 * self.nside**2
 
@@ -83,8 +122,7 @@ class HealpixGrid:
 
     def outlines(self, pixels: Ints) -> Complexes:
         """The corners of each pixel around its centre, as east + i north, shape (pixels, 4)."""
-        square = (0, 0), (1, 0), (1, 1), (0, 1)
-        corners = np.array([self.vectors(pixels, dx, dy) for dx, dy in square])
+        corners = np.array([self.vectors(pixels, dx, dy) for dx, dy in _SQUARE])
         east, north, _ = np.einsum("axp,cxp->apc", local_axes(self.vectors(pixels)), corners)
         return np.asarray(np.degrees(east) + 1j * np.degrees(north))
 
@@ -93,6 +131,13 @@ class HealpixGrid:
         if as_ordering(ordering) == "ring":
             return pixels
         return np.asarray(astropy_healpix.HEALPix(self.nside).nested_to_ring(pixels))
+
+
+def require_healpix(grid: object, job: str) -> HealpixGrid:
+    """`grid`, for a `job` that only HEALPix maps allow."""
+    if not isinstance(grid, HealpixGrid):
+        raise InputError(f"{job} needs HEALPix maps.")
+    return grid
 
 
 class HealpixMap:

@@ -108,6 +108,24 @@ class WcsGrid:
         lon, lat = self.wcs.wcs_pix2world(*np.broadcast_arrays(x, y), 0)
         return rotate(unit_vectors(lon, lat), self.frame, "icrs")
 
+    def directions_in(
+        self, pixels: Ints, dx: ArrayLike = 0.5, dy: ArrayLike = 0.5, frame: str = "icrs"
+    ) -> Floats:
+        y, x = np.divmod(pixels, self.shape[1])
+        return rotate(self.directions_at(np.add(x, dx) - 0.5, np.add(y, dy) - 0.5), "icrs", frame)
+
+    def nearest_pixels(self, directions: Floats) -> Ints:
+        x, y = np.rint(np.nan_to_num(self.position_of(directions))).astype(np.int64)
+        return np.asarray(np.ravel_multi_index((y, x), self.shape, mode="clip"))
+
+    @property
+    def rim(self) -> Floats:
+        rows, columns = self.shape
+        y, x = np.indices((rows + 2, columns + 2)) - 1
+        outside = (y < 0) | (y == rows) | (x < 0) | (x == columns)
+        rim = self.directions_at(x[outside], y[outside])
+        return rim if self.cone.radius < 180 else rim[:, :0]
+
     def position_of(self, directions: Floats) -> tuple[Floats, Floats]:
         """x and y, which may lie outside the grid or be NaN."""
         return self._position(*lon_lat(rotate(directions, "icrs", self.frame)))

@@ -6,9 +6,8 @@ from itertools import pairwise
 from skycounts.core.errors import InputError
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.photons.cuts import Cuts, Range
+from skycounts.sky.sphere import ALL_SKY as ALL_SKY
 from skycounts.sky.sphere import Cone
-
-ALL_SKY = Cone(0.0, 0.0, 180.0)
 
 _ENERGY_ROUNDING = 1e-6
 # Queries for one period differ a little in their good times; this share changes no result.

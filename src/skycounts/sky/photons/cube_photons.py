@@ -5,13 +5,10 @@ from dataclasses import replace
 import numpy as np
 from astropy import units as u
 
-from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.frames import rotate
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.maps.cubes import Cube
-from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.coverage import Coverage
 from skycounts.sky.photons.cuts import Range
 from skycounts.sky.photons.photon_list import Photons
@@ -57,18 +54,11 @@ class CubePhotons:
             raise InputError(f"a cube is limited to {MAX_PHOTONS:,} counts in the energy range.")
         planes, pixels = (np.repeat(each, held.astype(int)) for each in (planes, pixels))
         dx, dy = np.random.default_rng(0).random((2, len(pixels)))
-        if isinstance(grid, WcsGrid):
-            y, x = np.divmod(pixels, grid.shape[1])
-            directions = grid.directions_at(x + dx - 0.5, y + dy - 0.5)
-            beyond = grid.directions.reshape(3, -1)[:, blank]
-            if grid.cone.radius < 180:
-                beyond = np.c_[beyond, _around(grid)]
-        else:
-            directions = rotate(grid.vectors(pixels, dx, dy), grid.frame, "icrs")
-            beyond = rotate(grid.vectors(np.flatnonzero(blank)), grid.frame, "icrs")
+        directions = grid.directions_in(pixels, dx, dy)
+        beyond = np.c_[grid.directions_in(np.flatnonzero(blank)), grid.rim]
         self.pixel_size, self._beyond = grid.pixel_size, beyond[:, np.isfinite(beyond[0])]
         self.grid = grid
-        energy = np.sqrt(cube.energy[1:] * cube.energy[:-1])[first + planes]
+        energy = cube.centers[first + planes]
         cuts = replace(cube.cuts, energy=bins.range)
         self.held = Coverage("the cube", cuts, cube.times or Intervals.merged([0], [1]), simulated)
         self._photons = Photons(directions, energy, (self.held,))
@@ -76,7 +66,7 @@ class CubePhotons:
     def require_coverage(self, field: Cone) -> None:
         """Raise unless the cube's pixels cover `field`."""
         room = separation(self._beyond, field.center).min(initial=360) - self.pixel_size / 2
-        if isinstance(self.grid, WcsGrid) and not self.grid.contains(field.center[:, None])[0]:
+        if not self.grid.contains(field.center[:, None])[0]:
             room = 0
         # A tenth of a pixel lets a field be as wide as a cube that a projection has squeezed.
         if room < field.radius - self.pixel_size / 10:
@@ -89,11 +79,3 @@ class CubePhotons:
         own = self.held.cuts.cone
         cuts = replace(self.held.cuts, cone=own if own and not own.covers(field) else field)
         return replace(inside, coverage=(replace(self.held, cuts=cuts),))
-
-
-def _around(grid: WcsGrid) -> Floats:
-    """The centres of the pixels that would frame the grid."""
-    rows, columns = grid.shape
-    y, x = np.indices((rows + 2, columns + 2)) - 1
-    frame = (y < 0) | (y == rows) | (x < 0) | (x == columns)
-    return grid.directions_at(x[frame], y[frame])
