@@ -54,7 +54,7 @@ class ModelFit:
 
     @property
     def best_point(self) -> Floats:
-        return self.model.parameters.point(self.best.values)
+        return self.best.point
 
     @cached_property
     def draws(self) -> Floats:

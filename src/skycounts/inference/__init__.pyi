@@ -7,5 +7,7 @@ from .priors import Gaussian as Gaussian
 from .priors import LogUniform as LogUniform
 from .priors import Prior as Prior
 from .priors import Uniform as Uniform
+from .profiles import Profile as Profile
+from .profiles import profile as profile
 from .sampler.evidence import Evidence as Evidence
 from .sampler.evidence import compute_evidence as compute_evidence

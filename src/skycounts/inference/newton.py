@@ -1,11 +1,11 @@
 """Newton's method within bounds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from skycounts.core.arrays import Bools, Floats
+from skycounts.inference.optimize import BestFit
 
 # A point's cost, and a function that gives the gradient and the Hessian there.
 Cost = Callable[[Floats], tuple[float, Callable[[], tuple[Floats, Floats]]]]
@@ -15,13 +15,7 @@ _TOLERANCE = 1e-5  # on the expected further fall of the cost: 0.005 sigma for a
 _HALVINGS = 50
 
 
-@dataclass(frozen=True, eq=False)
-class Minimum:
-    point: Floats
-    converged: bool
-
-
-def minimize(cost: Cost, start: Floats, low: Floats, high: Floats) -> Minimum:
+def minimize(cost: Cost, start: Floats, low: Floats, high: Floats) -> BestFit:
     """Descend from `start`. The cost never rises, so even a failure ends at the best point."""
     point = np.clip(start, low, high)
     value, derivatives = cost(point)
@@ -31,7 +25,7 @@ def minimize(cost: Cost, start: Floats, low: Floats, high: Floats) -> Minimum:
         gradient, hessian = derivatives()
         step = _step(gradient, hessian, point <= low, point >= high)
         if -(gradient @ step) / 2 < _TOLERANCE:
-            return Minimum(point, True)
+            return BestFit(point, -value, True)
         with np.errstate(divide="ignore", invalid="ignore"):
             room = np.where(step == 0, np.inf, (np.where(step > 0, high, low) - point) / step)
         # Try the whole step, cut to the bounds; then the part up to the first bound, and less.
@@ -44,7 +38,7 @@ def minimize(cost: Cost, start: Floats, low: Floats, high: Floats) -> Minimum:
                 break
         else:
             break
-    return Minimum(point, False)
+    return BestFit(point, -value, False)
 
 
 def _step(gradient: Floats, hessian: Floats, at_low: Bools, at_high: Bools) -> Floats:

@@ -14,7 +14,24 @@ Value = float | Prior
 
 
 class Parameters:
-    """A point in parameter space is an array of the free values, in the order of `names`."""
+    """The named parameters of a model. A point is an array of the free values.
+
+    Parameters
+    ----------
+    values
+        A prior for each free parameter, and a number for each fixed one.
+
+    Attributes
+    ----------
+    names
+        Of the free parameters, in the order in which they stand in a point.
+
+    Examples
+    --------
+    >>> from skycounts.inference import Parameters, Uniform
+    >>> Parameters({"norm": Uniform(0, 4), "slope": 2}).from_unit_cube([0.25])
+    array([1.])
+    """
 
     def __init__(self, values: Mapping[str, Value]) -> None:
         self.priors = {name: value for name, value in values.items() if isinstance(value, Prior)}
@@ -24,22 +41,36 @@ class Parameters:
     def __len__(self) -> int:
         return len(self.names)
 
+    def index(self, name: str) -> int:
+        """Where a free parameter stands in a point."""
+        if name not in self.priors:
+            raise unknown("free parameter", name, self.names)
+        return self.names.index(name)
+
+    def _by_prior(self, method: str, points: ArrayLike) -> Floats:
+        values = np.array(points, dtype=float)
+        for index, prior in enumerate(self.priors.values()):
+            values[..., index] = getattr(prior, method)(values[..., index])
+        return values
+
     def from_unit_cube(self, cube: ArrayLike) -> Floats:
         """The prior transform that nested samplers call, along the last axis."""
-        shares = np.asarray(cube, dtype=float)
-        points = np.empty(shares.shape)
-        for index, prior in enumerate(self.priors.values()):
-            points[..., index] = prior.quantile(shares[..., index])
-        return points
+        return self._by_prior("quantile", cube)
+
+    def to_unit_cube(self, points: ArrayLike) -> Floats:
+        """The inverse of `from_unit_cube`."""
+        return self._by_prior("cdf", points)
+
+    def log_prior(self, points: ArrayLike) -> Floats:
+        """The log of the prior's density at each point."""
+        return np.asarray(self._by_prior("log_density", points).sum(axis=-1))
 
     def point(self, values: Mapping[str, float]) -> Floats:
         """The point with these values, one for each free parameter."""
-        for name in values:
-            if name not in self.priors:
-                raise unknown("free parameter", name, self.names)
+        order = np.argsort([self.index(name) for name in values])
         if missing := [name for name in self.names if name not in values]:
             raise InputError(f"give a value for {', '.join(missing)}.")
-        return np.array([values[name] for name in self.names], dtype=float)
+        return np.array(list(values.values()), dtype=float)[order]
 
     def rows(self, points: ArrayLike) -> Floats:
         """One point or many, as an array of shape (points, parameters)."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from skycounts.core.arrays import Floats
@@ -13,7 +14,15 @@ from skycounts.core.errors import InputError
 
 
 class Prior(ABC):
-    """A normalised distribution between `low` and `high`."""
+    """A normalised distribution between `low` and `high`. Methods take a number or an array.
+
+    Examples
+    --------
+    >>> from skycounts.inference import LogUniform
+    >>> prior = LogUniform(1, 100)
+    >>> print(prior.quantile(0.5), prior.cdf(10), prior.density(200))
+    10.0 0.5 0.0
+    """
 
     low: float
     high: float
@@ -27,6 +36,25 @@ class Prior(ABC):
     def quantile(self, share: Floats) -> Floats:
         """The value below which `share` of the prior lies."""
 
+    @abstractmethod
+    def _cdf(self, value: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _log_density(self, value: Floats) -> Floats | float: ...
+
+    def cdf(self, value: ArrayLike) -> Floats:
+        """The share of the prior that lies below `value`."""
+        return self._cdf(np.clip(value, self.low, self.high))
+
+    def log_density(self, value: ArrayLike) -> Floats:
+        """The natural log of `density`."""
+        inside = np.clip(value, self.low, self.high)
+        return np.where(inside == value, self._log_density(inside), -np.inf)
+
+    def density(self, value: ArrayLike) -> Floats:
+        """The probability per unit of the parameter. It is 0 outside the bounds."""
+        return np.exp(self.log_density(value))
+
     def scaled(self, factor: float) -> Self:
         """The prior of `factor` times the parameter."""
         return type(self)(**{key: factor * value for key, value in vars(self).items()})
@@ -34,6 +62,8 @@ class Prior(ABC):
 
 @dataclass(frozen=True)
 class Uniform(Prior):
+    """The same density everywhere between `low` and `high`."""
+
     low: float
     high: float
 
@@ -43,6 +73,12 @@ class Uniform(Prior):
 
     def quantile(self, share: Floats) -> Floats:
         return self.low + (self.high - self.low) * share
+
+    def _cdf(self, value: Floats) -> Floats:
+        return (value - self.low) / (self.high - self.low)
+
+    def _log_density(self, value: Floats) -> float:
+        return -math.log(self.high - self.low)
 
 
 @dataclass(frozen=True)
@@ -61,6 +97,12 @@ class LogUniform(Prior):
 
     def quantile(self, share: Floats) -> Floats:
         return np.asarray(self.low * (self.high / self.low) ** share)
+
+    def _cdf(self, value: Floats) -> Floats:
+        return np.log(value / self.low) / math.log(self.high / self.low)
+
+    def _log_density(self, value: Floats) -> Floats:
+        return -np.log(value * math.log(self.high / self.low))
 
 
 @dataclass(frozen=True)
@@ -82,6 +124,7 @@ class Gaussian(Prior):
             )
 
     def within(self, low: float, high: float) -> Self:
+        """The same Gaussian, cut to these bounds as well."""
         return replace(self, low=max(self.low, low), high=min(self.high, high))
 
     @property
@@ -93,3 +136,11 @@ class Gaussian(Prior):
         below, inside = self._cut_shares
         pull = ndtri(np.clip(below + inside * share, 1e-16, 1 - 1e-16))
         return np.asarray(np.clip(self.mean + self.sigma * pull, self.low, self.high))
+
+    def _cdf(self, value: Floats) -> Floats:
+        below, inside = self._cut_shares
+        return np.asarray((ndtr((value - self.mean) / self.sigma) - below) / inside)
+
+    def _log_density(self, value: Floats) -> Floats:
+        area = self._cut_shares[1] * self.sigma * math.sqrt(2 * math.pi)
+        return -0.5 * ((value - self.mean) / self.sigma) ** 2 - math.log(area)
