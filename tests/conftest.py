@@ -3,6 +3,7 @@ import json
 import pytest
 from hypothesis import settings
 from ruamel.yaml import YAML
+from tutorials import lay_out_downloads
 from typer.testing import CliRunner
 
 from skycounts.cli.app import app
@@ -50,3 +51,17 @@ class CommandLine:
 def cli(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return CommandLine(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def downloads(tmp_path_factory):
+    return lay_out_downloads(tmp_path_factory.mktemp("downloads"))
+
+
+@pytest.fixture
+def offline(downloads, monkeypatch):
+    """`data:NAME` finds the test data, and a download fails the test."""
+    monkeypatch.setenv("SKYCOUNTS_DATA", str(downloads))
+    monkeypatch.setattr(
+        "skycounts.core.data.downloads.download", lambda *wanted: pytest.fail(f"{wanted}")
+    )

@@ -1,0 +1,68 @@
+site_name: skycounts
+strict: true
+use_directory_urls: false  # so that the site opens from a folder
+exclude_docs: "*.py"
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+theme:
+  name: readthedocs
+  highlightjs: false
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            extensions: [docs/public_names.py]
+            docstring_style: numpy
+            docstring_options: {warn_missing_types: false}
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_toc_entry: false
+            show_source: false
+nav:
+  - index.md
+  - quickstart.md
+  - Tutorials:
+      - tutorial-excess.md
+      - tutorial-background.md
+      - tutorial-limits.md
+  - Smooth or point sources:
+      - flux-pdf.md
+      - mocks.md
+  - Backgrounds and limits:
+      - backgrounds.md
+      - survey.md
+      - limits.md
+  - LAT analysis:
+      - lat.md
+      - template-fit.md
+  - Reference:
+      - runs.md
+      - data.md
+      - configuration.md
+      - migrating.md
+      - troubleshooting.md
+  - Python API:
+      - api/index.md
+      - sky: api/sky.md
+      - lat: api/lat.md
+      - emission: api/emission.md
+      - fluxpdf: api/fluxpdf.md
+      - backgrounds: api/backgrounds.md
+      - templatefit: api/templatefit.md
+      - limits: api/limits.md
+      - inference: api/inference.md
+  - About:
+      - validation.md
+      - benchmarks.md
+      - architecture.md

@@ -1,0 +1,1 @@
+"""Run folders: writing them whole, and reading them back."""

@@ -1,0 +1,51 @@
+"""The format of `result.json`."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skycounts.core.errors import InputError
+
+FORMAT_VERSION = 1
+RESULT_FILE = "result.json"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
+
+
+def to_json(content: Mapping[str, Any]) -> str:
+    """Strict JSON: arrays become lists, and numbers that are not finite become null."""
+    return json.dumps(_plain(content), indent=1, allow_nan=False) + "\n"
+
+
+def checksum(path: Path) -> str:
+    """The SHA-256 of a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_result(folder: str | Path) -> dict[str, Any]:
+    """The content of a run folder's `result.json`."""
+    path = Path(folder) / RESULT_FILE
+    try:
+        result: dict[str, Any] = json.loads(path.read_bytes())
+        too_new = result["format_version"] > FORMAT_VERSION
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a skycounts result ({error}).") from error
+    if too_new:
+        raise InputError(f"{path} was written by a later skycounts. Upgrade to read it.")
+    return result
