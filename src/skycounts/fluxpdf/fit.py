@@ -9,32 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from skycounts.core.arrays import Floats
+from skycounts.core.arrays import Floats, frozen
 from skycounts.core.display import html_summary
-from skycounts.core.errors import InputError, about
+from skycounts.core.errors import InputError, about, unknown
 from skycounts.core.parallel.replay import remembered
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.fluxpdf import summaries
-from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, JointModel, Kind
-from skycounts.fluxpdf.likelihoods.pixels import PixelLikelihood
+from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, JointModel
+from skycounts.fluxpdf.likelihoods.joint import in_bin as in_bin
+from skycounts.fluxpdf.likelihoods.kinds import LikelihoodKind
 from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.criteria import jeffreys_strength
 from skycounts.inference.optimize import BestFit, maximize
 from skycounts.inference.posterior import Posterior
 from skycounts.inference.sampler.evidence import Evidence, compute_evidence
 
-DEFAULT_ERROR = {"histogram": 0.01, "pixels": 0.025}
 _DRAWS = 2000
 _GRAININESS_DRAWS = 100
 
 
-def in_bin(name: str, label: str) -> str:
-    return f"{name}[{label}]" if label else name
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelFit:
-    """One model's evidence, posterior and best fit."""
+    """One model's fit: its `likelihood`, its `evidence` with the posterior, and its `best` fit."""
 
     likelihood: JointLikelihood
     evidence: Evidence
@@ -59,26 +55,27 @@ class ModelFit:
     @cached_property
     def draws(self) -> Floats:
         """Equally weighted points of the posterior."""
-        return self.posterior.draws(_DRAWS)
+        return frozen(self.posterior.draws(_DRAWS))
 
-    def maps(self, label: str = "") -> dict[str, Floats]:
-        """COUNTS, the best fit's MODEL, the RESIDUAL and, in a pixel fit, LOGLIKE, in one bin."""
-        part, point = self.likelihood.parts[label], self.best_point[self.model.columns(label)]
-        counts = part.model.observation.counts * 1.0
-        mean = np.sum(list(part.model.mean_maps(point).values()), axis=0)
-        maps = {"COUNTS": counts, "MODEL": mean, "RESIDUAL": counts - mean}
-        return (
-            maps | {"LOGLIKE": part.per_pixel(point)} if isinstance(part, PixelLikelihood) else maps
-        )
+    def maps(self, label: str | None = None) -> dict[str, Floats]:
+        """COUNTS, the best fit's MODEL, the RESIDUAL and, in a pixel fit, LOGLIKE.
+
+        Each has one value for each of the region's pixels. Of several energy bins, name one.
+        """
+        parts = self.likelihood.parts
+        label = next(iter(parts)) if label is None and len(parts) == 1 else label
+        if label is None or label not in parts:
+            raise unknown("energy bin", str(label), parts)
+        return parts[label].maps(self.best_point[self.model.columns(label)])
 
     def components(self, region: Any = None) -> dict[str, Any]:
         """Medians and intervals of each component's photons and flux, here or in `region`."""
         found: dict[str, Any] = {}
-        for label, part, points in self.model.at(self.draws):
-            where = None if region is None else part.observation.elsewhere(region)
-            own = summaries.summarize_components(summaries.component_draws(part, points, where))
-            found |= {in_bin(name, label): values for name, values in own.items()}
-        return found
+        for label, model, points in self.model.at(self.draws):
+            where = None if region is None else model.observation.elsewhere(region)
+            draws = summaries.component_draws(model, points, where)
+            found |= {in_bin(name, label): values for name, values in draws.items()}
+        return summaries.summarize_components(found)
 
     @cached_property
     def graininess(self) -> dict[str, float]:
@@ -205,7 +202,7 @@ def fit_model(
     evidence = compute_evidence(
         remembered(likelihood, checkpoints) if checkpoints else likelihood,
         likelihood.parameters,
-        error=error or DEFAULT_ERROR[likelihood.kind],
+        error=error or likelihood.kind.default_error,
         max_calls=max_calls,
         effort=effort,
         seed=np.random.default_rng(seed),
@@ -219,7 +216,7 @@ def fit_model(
 
 def compare_models(
     models: Mapping[str, SkyModel | JointModel],
-    likelihood: Kind = "histogram",
+    likelihood: LikelihoodKind | str = "histogram",
     *,
     max_count: int | None = None,
     error: float | None = None,
@@ -232,27 +229,46 @@ def compare_models(
 
     Parameters
     ----------
+    models
+        By name. Bayes factors are against the first.
     likelihood
-        "histogram" uses how many pixels hold each count. "pixels" uses where they are, too.
+        `Pixels`, `Histogram`, or the name of one: "pixels" or "histogram".
     max_count
-        The histogram's last count. Default: the one that leaves out at most 0.5% of the pixels.
+        Short for `Histogram(max_count=...)`.
     error
         Wanted in each ln Z. Default: 0.01 for histograms, 0.025 for pixels.
+    max_calls, effort, seed
+        As in `inference.compute_evidence`.
+    checkpoints
+        A folder from which a killed call resumes.
+
+    Examples
+    --------
+    >>> from skycounts import fluxpdf, inference
+    >>> sky = fluxpdf.Observation([3, 1, 2, 4, 2, 0, 40, 2, 1, 3], psf=None)
+    >>> flat = {"flat": fluxpdf.Template(None, inference.Uniform(0, 10))}
+    >>> sources = fluxpdf.Population(total_counts=50, breaks=[40], slopes=[5, 0])
+    >>> models = {
+    ...     "smooth": fluxpdf.SkyModel(sky, flat),
+    ...     "sources": fluxpdf.SkyModel(sky, flat | {"sources": sources}),
+    ... }
+    >>> fluxpdf.compare_models(models, "pixels").best
+    'sources'
     """
     likelihoods, fits = {}, {}
     for name, model in models.items():
         with about(f"model '{name}'"):
             likelihoods[name] = JointLikelihood(model, likelihood, max_count)
     data = {
-        tuple(part.observation.counts.tobytes() for part in each.model.bins.values())
-        for each in likelihoods.values()
+        tuple(part.observation.counts.tobytes() for part in joint.model.bins.values())
+        for joint in likelihoods.values()
     }
     if len(data) != 1:
         raise InputError("give at least one model, and the same counts and region to all.")
-    for index, (name, each) in enumerate(likelihoods.items()):
+    for index, (name, joint) in enumerate(likelihoods.items()):
         with about(f"model '{name}'"):
             fits[name] = fit_model(
-                each,
+                joint,
                 error=error,
                 max_calls=max_calls,
                 effort=effort,

@@ -33,10 +33,26 @@ def summarize(values: Floats, weights: Floats | None = None) -> dict[str, float]
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
+    """Weighted points. `posterior[name]` gives one parameter's values, shape (n,).
+
+    Attributes
+    ----------
+    names
+        Of the free parameters.
+    points
+        Shape (n, parameters).
+    weights, log_likelihood
+        Of each point. Every average must use the weights; `draws` gives points that need none.
+    """
+
     names: tuple[str, ...]
-    points: Floats  # shape (n, parameters)
+    points: Floats
     weights: Floats
     log_likelihood: Floats
+
+    def __post_init__(self) -> None:
+        for array in self.points, self.weights, self.log_likelihood:
+            array.setflags(write=False)
 
     def __getitem__(self, name: str) -> Floats:
         if name not in self.names:
@@ -45,15 +61,18 @@ class Posterior:
 
     @property
     def effective_size(self) -> float:
+        """The number of equally weighted points that would be as precise."""
         return effective_size(self.weights)
 
     def quantile(self, name: str, share: ArrayLike) -> Floats:
+        """The value of a parameter below which `share` of the posterior lies."""
         shares = np.asarray(share, dtype=float)
         return np.asarray(
             np.quantile(self[name], shares, weights=self.weights, method="inverted_cdf")
         )
 
     def summary(self) -> dict[str, dict[str, float]]:
+        """Each parameter's median, and the ends of its central 68% and 95% intervals."""
         return {name: summarize(self[name], self.weights) for name in self.names}
 
     def draws(self, size: int, seed: int = 0) -> Floats:

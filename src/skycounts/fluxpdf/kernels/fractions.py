@@ -99,8 +99,8 @@ def sample_fractions(
     areas = 4 * _cross(start, end) * scale * width * np.cosh(stretch) * (high - low) / points
     sources = scale * (start + step * (end - start))
     shares = (scale < 1) - _escaping(psf, corners - sources[:, None])
-    seen = shares > 10 * _SMALLEST * shares.max()
-    return np.minimum(shares[seen], 1), areas[seen] / grid.pixel_size**2
+    lit = shares > 10 * _SMALLEST * shares.max()
+    return np.minimum(shares[lit], 1), areas[lit] / grid.pixel_size**2
 
 
 def _cross(first: Complexes, second: Complexes) -> Floats:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Floats
 from skycounts.core.parallel.threads import pieces, thread_map
+from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.parameters import Parameters
 
 
@@ -28,7 +29,7 @@ class Likelihood(ABC):
         values = np.concatenate([[], *thread_map(lambda part: self.evaluate(rows[part]), parts)])
         return float(values[0]) if np.ndim(points) == 1 else values
 
-    def stencil(self, point: ArrayLike) -> tuple[Floats, Floats]:
+    def _stencil(self, point: ArrayLike) -> tuple[Floats, Floats]:
         """The point, then a step up in each parameter, then a step down; and the distances."""
         center, priors = self.parameters.rows(point), self.parameters.priors.values()
         low, high = np.array([(prior.low, prior.high) for prior in priors]).reshape(-1, 2).T
@@ -41,7 +42,7 @@ class Likelihood(ABC):
 
     def value_and_gradient(self, point: ArrayLike) -> tuple[float, Floats]:
         """ln L and its derivatives by the free parameters, here by central differences."""
-        rows, steps = self.stencil(point)
+        rows, steps = self._stencil(point)
         values = np.maximum(self(rows), -1e300)
         up, down = np.split(values[1:], 2)
         return float(values[0]), (up - down) / steps
@@ -49,3 +50,25 @@ class Likelihood(ABC):
     def prior_transform(self, cube: ArrayLike) -> Floats:
         """From the unit cube to the parameters, as nested samplers expect."""
         return self.parameters.from_unit_cube(cube)
+
+
+class BinLikelihood(Likelihood):
+    """The likelihood of one energy bin."""
+
+    model: SkyModel
+    max_count: int  # the last count of the flux PDF that is fitted, or else shown
+
+    def describe(self) -> dict[str, Any]:
+        """What it takes from the data, for `result.json`."""
+        counts = self.model.observation.counts
+        return {"n_pixels": len(counts), "n_photons": counts.sum()}
+
+    def maps(self, point: ArrayLike) -> dict[str, Floats]:
+        """COUNTS, the MODEL's mean and the RESIDUAL in each of the region's pixels."""
+        counts = self.model.observation.counts * 1.0
+        mean = np.sum(list(self.model.mean_maps(point).values()), axis=0)
+        return {"COUNTS": counts, "MODEL": mean, "RESIDUAL": counts - mean}
+
+    def expected_histogram(self, point: ArrayLike) -> Floats | None:
+        """The pixels expected with 0 to `max_count` photons, if the likelihood computes that."""
+        return None

@@ -2,6 +2,7 @@
 
 import math
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +14,7 @@ from skycounts.core.parallel.threads import pieces, thread_map
 from skycounts.fluxpdf.kernels.pdf import log_convolve, log_poisson_sums
 from skycounts.fluxpdf.kernels.rates import Rates, source_rates
 from skycounts.fluxpdf.kernels.recurrence import log_probabilities
-from skycounts.fluxpdf.likelihoods.base import Likelihood
+from skycounts.fluxpdf.likelihoods.base import BinLikelihood
 from skycounts.fluxpdf.model.sky_model import SkyModel
 
 MAX_HISTOGRAM_COUNT = 20_000
@@ -35,7 +36,10 @@ def count_histogram(counts: Ints, max_count: int) -> Floats:
 
 
 class FluxPDF:
-    """ln p_k of a model for k = 0 to `max_count`, averaged over the region's pixels."""
+    """ln p_k of a model for k = 0 to `max_count`, averaged over the region's pixels.
+
+    Call it with one point, or with an array of shape (points, parameters).
+    """
 
     def __init__(self, model: SkyModel, max_count: int) -> None:
         if not 1 <= max_count <= MAX_HISTOGRAM_COUNT:
@@ -52,7 +56,7 @@ class FluxPDF:
         self._exposures = np.bincount(level, exposure) / np.bincount(level)
         # Scaled so that each group keeps its pixels' photons at the exposure of its level.
         photons = [np.bincount(group, density * exposure) / sizes for density in densities]
-        self._densities = [each / self._exposures[labels[0]] for each in photons]
+        self._densities = [mean / self._exposures[labels[0]] for mean in photons]
         self._bounds = np.r_[0, np.cumsum(sizes)]
         self._templates = np.ascontiguousarray(model.templates[:, np.argsort(group, kind="stable")])
         self._fractions = model.observation.fractions if densities else None
@@ -94,7 +98,7 @@ def _levels(values: Floats, step: float) -> Ints:
     return np.unique(np.where(values > 0, cells, -1), return_inverse=True)[1]
 
 
-class HistogramLikelihood(Likelihood):
+class HistogramLikelihood(BinLikelihood):
     """The product over k of Poisson(n_k; N p_k), where n_k pixels hold k photons.
 
     Parameters
@@ -120,7 +124,17 @@ class HistogramLikelihood(Likelihood):
             self.histogram = count_histogram(counts, self.pdf.max_count)
         if not self.histogram.any():
             raise InputError(f"every pixel is above max_count, {self.pdf.max_count}. Raise it.")
-        self.rows_per_piece = self.pdf.rows_per_piece
+        self.rows_per_piece, self.max_count = self.pdf.rows_per_piece, self.pdf.max_count
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {
+            "max_count": self.max_count,
+            "n_pixels_above_max_count": np.sum(self.model.observation.counts > self.max_count),
+            "histogram": self.histogram.astype(int),
+        }
+
+    def expected_histogram(self, point: ArrayLike) -> Floats:
+        return len(self.model.observation) * np.exp(self.pdf(point))
 
     def evaluate(self, rows: Floats) -> Floats:
         log_expected = self.pdf.evaluate(rows) + math.log(len(self.model.observation))
@@ -129,6 +143,6 @@ class HistogramLikelihood(Likelihood):
 
 def log_poisson_product(histogram: Floats, log_expected: Floats) -> Floats:
     """ln L of one histogram, for each row of the logs of its expected values."""
-    seen = histogram > 0
-    matched = np.sum(log_expected[:, seen] * histogram[seen], axis=1)
+    filled = histogram > 0
+    matched = np.sum(log_expected[:, filled] * histogram[filled], axis=1)
     return np.asarray(matched - np.exp(log_expected).sum(axis=1) - gammaln(histogram + 1).sum())

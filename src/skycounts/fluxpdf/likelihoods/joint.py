@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, unknown
 from skycounts.fluxpdf.likelihoods.base import Likelihood
-from skycounts.fluxpdf.likelihoods.histogram import HistogramLikelihood
-from skycounts.fluxpdf.likelihoods.pixels import PixelLikelihood
+from skycounts.fluxpdf.likelihoods.kinds import LikelihoodKind, likelihood_kind
 from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.parameters import Parameters
 from skycounts.inference.priors import Prior
@@ -19,11 +18,15 @@ from skycounts.inference.priors import Prior
 Kind = Literal["histogram", "pixels"]
 
 
+def in_bin(name: str, label: str) -> str:
+    return f"{name}[{label}]" if label else name
+
+
 class JointModel:
     """One model for each energy bin, each with its own maps, exposure and PSF.
 
     Free parameters named in `shared` have one value for all bins. Any other has one for each
-    bin, named as in `gas.norm[low]`. A lone bin named "" keeps the plain names.
+    bin, named as in `gas.norm[low]`.
     """
 
     def __init__(self, bins: Mapping[str, SkyModel], shared: Collection[str] = ()) -> None:
@@ -39,15 +42,16 @@ class JointModel:
         for label, model in bins.items():
             columns = []
             for name, prior in model.parameters.priors.items():
-                own = name if name in shared or not label else f"{name}[{label}]"
-                if priors.setdefault(own, prior) != prior:
+                joint_name = name if name in shared else in_bin(name, label)
+                if priors.setdefault(joint_name, prior) != prior:
                     raise InputError(f"{name} is shared, but its prior differs between bins.")
-                columns.append(list(priors).index(own))
+                columns.append(list(priors).index(joint_name))
             self._columns[label] = np.array(columns, dtype=int)
         self.parameters = Parameters(priors)
 
     @classmethod
     def of(cls, model: "SkyModel | JointModel") -> "JointModel":
+        """The model itself, or a `SkyModel` as the only bin. Its parameters keep their names."""
         return model if isinstance(model, JointModel) else cls({"": model})
 
     def columns(self, label: str) -> Ints:
@@ -61,47 +65,34 @@ class JointModel:
             yield label, model, values[..., self._columns[label]]
 
     def with_counts(self, counts: Mapping[str, ArrayLike]) -> Self:
+        """The same model for other counts: for each label, one for each of the region's pixels."""
         other = copy.copy(self)
         other.bins = {label: model.with_counts(counts[label]) for label, model in self.bins.items()}
         return other
 
 
 class JointLikelihood(Likelihood):
-    """The product of one likelihood for each bin.
+    """The product of one likelihood for each energy bin, which `parts` holds by label.
 
-    `max_count` is for histograms: one for all bins, or one for each label.
+    `kind` is `Pixels`, `Histogram`, or the name of one. `max_count` is short for the histogram's.
     """
 
     def __init__(
-        self,
-        model: SkyModel | JointModel,
-        kind: Kind,
-        max_count: int | Mapping[str, int] | None = None,
+        self, model: SkyModel | JointModel, kind: LikelihoodKind | str, max_count: int | None = None
     ) -> None:
-        if kind not in ("histogram", "pixels"):
-            raise unknown("likelihood", kind, ["histogram", "pixels"])
-        if kind == "pixels" and max_count is not None:
-            raise InputError("max_count belongs to the histogram likelihood. Remove it.")
-        self.model, self.kind = JointModel.of(model), kind
-        self.parameters = self.model.parameters
-        self.parts: dict[str, HistogramLikelihood | PixelLikelihood] = {
-            label: PixelLikelihood(part)
-            if kind == "pixels"
-            else HistogramLikelihood(
-                part, max_count[label] if isinstance(max_count, Mapping) else max_count
-            )
-            for label, part in self.model.bins.items()
-        }
+        self.model, self.kind = JointModel.of(model), likelihood_kind(kind, max_count=max_count)
+        self.parameters, bins = self.model.parameters, self.model.bins
+        self.parts = {label: self.kind.of_bin(bins[label], label) for label in bins}
         self.rows_per_piece = min(part.rows_per_piece for part in self.parts.values())
 
     def evaluate(self, rows: Floats) -> Floats:
-        terms = [self.parts[label].evaluate(own) for label, _, own in self.model.at(rows)]
+        terms = [self.parts[label].evaluate(points) for label, _, points in self.model.at(rows)]
         return np.asarray(np.sum(terms, axis=0))
 
     def value_and_gradient(self, point: ArrayLike) -> tuple[float, Floats]:
         total, gradient = 0.0, np.zeros(len(self.parameters))
-        for label, _, own in self.model.at(point):
-            value, slopes = self.parts[label].value_and_gradient(own)
+        for label, _, bin_point in self.model.at(point):
+            value, slopes = self.parts[label].value_and_gradient(bin_point)
             total += value
             gradient[self.model.columns(label)] += slopes
         return total, gradient

@@ -16,21 +16,33 @@ from skycounts.fluxpdf.kernels.pdf import MAX_COUNT
 from skycounts.fluxpdf.kernels.pixels import pixel_probabilities
 from skycounts.fluxpdf.kernels.rates import Rates, source_rates
 from skycounts.fluxpdf.kernels.recurrence import PADDING, log_probabilities
-from skycounts.fluxpdf.likelihoods.base import Likelihood
+from skycounts.fluxpdf.likelihoods.base import BinLikelihood
+from skycounts.fluxpdf.likelihoods.histogram import default_max_count
 from skycounts.fluxpdf.model.sky_model import Emission, SkyModel
-from skycounts.fluxpdf.model.source_terms import bounds_of, checked_values
 
 _BRIGHT = 1000  # pixels above this count get their own x_m: thinning would cost more
 _NO_MEANS, _NO_TABLE = np.empty((0, LANES)), np.empty((0, 0, 0, LANES))
 
 
-class PixelLikelihood(Likelihood):
-    """The product over pixels of the chance of their counts, each at its own exposure."""
+class PixelLikelihood(BinLikelihood):
+    """The product over pixels of the chance of their counts, each at its own exposure.
+
+    Call it with one point, or with an array of shape (points, parameters), for ln L.
+
+    Examples
+    --------
+    >>> from skycounts import fluxpdf, inference
+    >>> sky = fluxpdf.Observation([2, 0, 1], psf=None)
+    >>> model = fluxpdf.SkyModel(sky, {"flat": fluxpdf.Template(None, inference.Uniform(0, 9))})
+    >>> round(fluxpdf.PixelLikelihood(model)([1.0]), 3)  # -3 - ln 2
+    -3.693
+    """
 
     def __init__(self, model: SkyModel) -> None:
         self.model, self.parameters = model, model.parameters
         self._counts = counts = model.observation.counts
         self.rows_per_piece = int(np.clip(2**18 // len(counts), 1, 64))
+        self.max_count = default_max_count(counts)
         self._require_possible_counts()
         if not model.populations:
             self._log_factorials = gammaln(counts + 1)
@@ -40,7 +52,7 @@ class PixelLikelihood(Likelihood):
                 f"a pixel holds {counts.max():,} photons, and the limit is {MAX_COUNT:,}. Mask it."
             )
         self._fractions = model.observation.fractions
-        slopes = [bounds_of(checked_values(t.component), "slopes") for t in model.populations]
+        slopes = [term.slope_bounds for term in model.populations]
         lowest, highest = min(s.min() for s in slopes), max(s.max() for s in slopes)
         self._rising = max(-lowest, 0.0)
         self._nodes = nodes = ExposureNodes.covering(
@@ -50,7 +62,7 @@ class PixelLikelihood(Likelihood):
         self._lay_out_blocks()
         self._highest = np.ones(len(nodes.band), dtype=int)
         np.maximum.at(self._highest, self._group, self._block_counts[:, -1])
-        self._max_count = max(
+        self._reach = max(
             top + thinning_reach(top, kept.min(), self._rising)
             for top, kept in zip(self._highest, nodes.thinning, strict=True)
         )
@@ -94,7 +106,7 @@ class PixelLikelihood(Likelihood):
             (len(sources), rows, len(nodes.band), self._highest.max() + PADDING, LANES)
         )
         for counts, part in zip(sources, table, strict=True):
-            log_x, total = source_rates(counts, self._fractions, self._max_count, nodes.tops)
+            log_x, total = source_rates(counts, self._fractions, self._reach, nodes.tops)
             thin(log_x, total, nodes.band, nodes.thinning, self._highest, self._rising, part)
         return table
 
@@ -175,13 +187,17 @@ class PixelLikelihood(Likelihood):
         values[rest] = self._exactly(emission, 0, rest)
         return values
 
+    def maps(self, point: ArrayLike) -> dict[str, Floats]:
+        """As for any likelihood, and with each pixel's LOGLIKE."""
+        return super().maps(point) | {"LOGLIKE": self.per_pixel(point)}
+
     def value_and_gradient(self, point: ArrayLike) -> tuple[float, Floats]:
         """ln L and its derivatives by the free parameters, from one pass over the pixels.
 
         The derivatives by every smooth mean and every x_m are analytic. They are chained to the
         parameters through central differences of x_m itself, which involves no pixels.
         """
-        rows, steps = self.stencil(point)
+        rows, steps = self._stencil(point)
         emission = self.model.emission(rows)
         norms = emission.norms
         if emission.sources:

@@ -28,6 +28,15 @@ class SkyModel:
 
     Parameters are named `component.norm`, `component.amplitude`, `component.breaks.1`,
     `component.slopes.1` and so on, counting from 1.
+
+    Examples
+    --------
+    >>> from skycounts import fluxpdf, inference
+    >>> sky = fluxpdf.Observation([2, 0, 1], psf=None)
+    >>> gas = fluxpdf.Template([1, 2, 3], norm=inference.Uniform(0, 9))
+    >>> model = fluxpdf.SkyModel(sky, {"gas": gas})
+    >>> model.parameters.names, model.mean_maps([2.0])
+    (('gas.norm',), {'gas': array([2., 4., 6.])})
     """
 
     def __init__(self, observation: Observation, components: Mapping[str, Component]) -> None:
@@ -42,9 +51,9 @@ class SkyModel:
             with about(name):
                 if component.units not in ("counts", "flux"):
                     raise unknown("units", component.units, ["counts", "flux"])
-                own = {f"{name}.{key}": v for key, v in checked_values(component).items()}
-                values |= own
-                if Parameters(own):
+                checked = checked_values(component)
+                values |= {f"{name}.{key}": value for key, value in checked.items()}
+                if Parameters(checked):
                     self.free_components.append(name)
                 counts_map = self.counts_map(name, observation)
                 if not isinstance(component, Population):
@@ -78,6 +87,7 @@ class SkyModel:
         return values * exposure * (self.observation.mean_exposure if in_flux else 1)
 
     def emission(self, points: ArrayLike) -> Emission:
+        """The templates' norms and the populations' dN/dS, at one point or many."""
         rows = self.parameters.rows(points)
         columns = self.parameters.columns(rows)
         norms = np.empty((len(rows), len(self.template_names)))

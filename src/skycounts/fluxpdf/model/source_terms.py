@@ -28,26 +28,32 @@ class SourceTerm:
     size_key: str  # the parameter that sets how many there are
     counts_per_size: float  # turns that parameter into the sum of S, unless it is the amplitude
     counts_per_break: float
+    slope_bounds: Floats  # the lowest and the highest value of each slope, shape (2, slopes)
 
     @classmethod
     def build(
-        cls, name: str, component: Population | SplitTemplate, counts_map: Floats, seen: Observation
+        cls, name: str, component: Population | SplitTemplate, counts_map: Floats, sky: Observation
     ) -> "SourceTerm":
         if not counts_map.any():
             raise InputError("its map is zero all over the region, so it holds no source.")
         if component.break_units not in ("counts", "flux"):
             raise unknown("break_units", component.break_units, ["counts", "flux"])
-        per_break = seen.mean_exposure if component.break_units == "flux" else 1.0
+        per_break = sky.mean_exposure if component.break_units == "flux" else 1.0
         values = checked_values(component)
-        _check_shape_bounds(component, values, per_break)
-        density = counts_map / seen.relative_exposure
+        breaks, slopes = (np.array([*map(_bounds, row)], float).reshape(-1, 2).T for row in _shape(component))
+        if component.relative_breaks:
+            np.cumprod(breaks, axis=1, out=breaks)
+        else:  # each break at its highest beside neighbours at their lowest, and the reverse
+            breaks[:, ::2] = breaks[::-1, ::2].copy()
+        check_shape(breaks * per_break, slopes)  # for any value that the priors allow
+        density = counts_map / sky.relative_exposure
         unit = float(density.sum())
         key = next(key for key in ("norm", *_SIZES) if key in values)
         if key == "total_flux":
-            per_size = seen.mean_exposure
+            per_size = sky.mean_exposure
         else:  # photons are the sum of S times the exposure where the sources are
             per_size = unit / (1 if key == "norm" else counts_map.sum())
-        return cls(name, component, density / unit, unit, key, per_size, per_break)
+        return cls(name, component, density / unit, unit, key, per_size, per_break, slopes)
 
     def source_counts(self, columns: Mapping[str, Floats]) -> SourceCounts:
         """All its sources in the region, for each row of parameter values."""
@@ -104,29 +110,19 @@ def checked_values(component: Component) -> dict[str, Value]:
         values |= _within("source_share", component.source_share, 0, 1)
     if component.brightness is not None:
         values |= _within("brightness", _positive(component.brightness), 1e-30)
-    for index, value in enumerate(component.breaks):
-        relative = component.relative_breaks and index > 0
-        values[f"breaks.{index + 1}"] = _positive(value, 1 if relative else math.inf)
-    for index, value in enumerate(component.slopes):
-        low = 2 + 1e-6 if index == 0 else SLOPE_LIMITS[0]
-        high = 2 - 1e-6 if index == len(component.breaks) else SLOPE_LIMITS[1]
-        values[f"slopes.{index + 1}"] = _cut(value, low, high)
+    for kind, row in zip(("breaks", "slopes"), _shape(component), strict=True):
+        values |= {f"{kind}.{index}": value for index, value in enumerate(row, 1)}
     return values
 
 
-def bounds_of(values: Mapping[str, Value], kind: str) -> Floats:
-    """The lowest and the highest values of the "breaks" or "slopes", shape (2, n)."""
-    pairs = [_bounds(value) for key, value in values.items() if key.startswith(kind)]
-    return np.reshape(pairs, (-1, 2)).T.astype(float)
-
-
-def _check_shape_bounds(
-    component: Population | SplitTemplate, values: Mapping[str, Value], per_break: float
-) -> None:
-    """Raise if any value that the priors allow gives an impossible dN/dS."""
-    breaks = bounds_of(values, "breaks")
-    if component.relative_breaks:
-        np.cumprod(breaks, axis=1, out=breaks)
-    else:  # each break at its highest beside neighbours at their lowest, and the reverse
-        breaks[:, ::2] = breaks[::-1, ::2].copy()
-    check_shape(breaks * per_break, bounds_of(values, "slopes"))
+def _shape(component: Population | SplitTemplate) -> tuple[list[Value], list[Value]]:
+    """The breaks and the slopes, with Gaussian priors cut."""
+    breaks = [
+        _positive(value, 1 if component.relative_breaks and index > 0 else math.inf)
+        for index, value in enumerate(component.breaks)
+    ]
+    low, high = SLOPE_LIMITS
+    return breaks, [
+        _cut(value, low if index else 2 + 1e-6, 2 - 1e-6 if index == len(breaks) else high)
+        for index, value in enumerate(component.slopes)
+    ]
