@@ -12,8 +12,6 @@ from .likelihoods.histogram import FluxPDF as FluxPDF
 from .likelihoods.histogram import HistogramLikelihood as HistogramLikelihood
 from .likelihoods.joint import JointLikelihood as JointLikelihood
 from .likelihoods.joint import JointModel as JointModel
-from .likelihoods.kinds import Histogram as Histogram
-from .likelihoods.kinds import Pixels as Pixels
 from .likelihoods.pixels import PixelLikelihood as PixelLikelihood
 from .mocks.calibrate import calibrate as calibrate
 from .mocks.calibration import Calibration as Calibration

@@ -202,7 +202,7 @@ def fit_model(
     evidence = compute_evidence(
         remembered(likelihood, checkpoints) if checkpoints else likelihood,
         likelihood.parameters,
-        error=error or likelihood.kind.default_error,
+        error=error or likelihood.method.default_error,
         max_calls=max_calls,
         effort=effort,
         seed=np.random.default_rng(seed),

@@ -10,11 +10,14 @@ from skycounts.core.arrays import Floats
 from skycounts.inference.newton import Cost, minimize
 from skycounts.inference.optimize import BestFit, Differentiable, maximize
 
+_TOLERANCE = 1e-3  # in ln L
+
 
 class Profile:
     """Call it with a value of the parameter for the fall of ln L from its maximum, at least 0.
 
-    Make one with `profile`. `best` is the fit with all parameters free.
+    Make one with `profile`. `best` is the fit with all parameters free. `step` is a rough
+    standard error, and `slope` how steeply ln L falls away from a bound on which the best fit lies.
     """
 
     def __init__(
@@ -24,13 +27,14 @@ class Profile:
         index: int,
         bounds: tuple[float, float],
         step: float,
+        slope: float = 0.0,
     ) -> None:
         self.best, self.value = best, float(best.point[index])
-        self._refit, self._bounds, self._step = refit, bounds, step
+        self._refit, self._bounds, self._step, self._slope = refit, bounds, step, slope
         self._fits = {self.value: best}
 
     def fit_at(self, value: float) -> BestFit:
-        """The best fit with the parameter held at `value`. It starts from the nearest so far."""
+        """The best fit with the parameter held at `value`."""
         if value not in self._fits:
             nearest = min(self._fits, key=lambda known: abs(known - value))
             self._fits[value] = self._refit(value, self._fits[nearest].point)
@@ -44,20 +48,30 @@ class Profile:
 
         It is the parameter's bound if ln L never falls that far.
         """
-        from scipy.optimize import brentq
+        side, pull = math.copysign(1, sigmas), self._slope * self._step
 
-        def excess(value: float) -> float:  # a straight line where the profile is a parabola
-            return math.sqrt(2 * min(self(value), 1e6)) - abs(sigmas)
+        def guess(fall: float) -> float:
+            """The distance at which a parabola falls so far. Secants on it converge quickly."""
+            return self._step * 2 * fall / (pull + math.sqrt(pull**2 + 2 * fall) + 1e-300)
 
-        inner = self.value
-        for doubling in range(100):
-            outer = float(np.clip(self.value + sigmas * self._step * 2**doubling, *self._bounds))
-            if excess(outer) >= 0:
-                return float(brentq(excess, inner, outer, xtol=1e-4 * abs(outer - inner) + 1e-300))
-            if outer in self._bounds:
-                break
-            inner = outer
-        return self._bounds[sigmas > 0]
+        wanted, bound = sigmas**2 / 2, self._bounds[sigmas > 0]
+        inner, outer, before = 0.0, math.inf, (0.0, 0.0)
+        distance = guess(wanted)
+        for _ in range(100):
+            distance = min(distance, abs(bound - self.value))
+            value = bound if distance == abs(bound - self.value) else self.value + side * distance
+            fall = min(self(value), 1e6)
+            if abs(fall - wanted) < _TOLERANCE or (value == bound and fall < wanted):
+                return value
+            inner, outer = (distance, outer) if fall < wanted else (inner, distance)
+            if outer - inner < 1e-6 * inner:  # ln L jumps here
+                return value
+            rate = (guess(fall) - before[1]) / (distance - before[0])
+            before = distance, guess(fall)
+            distance += (guess(wanted) - guess(fall)) / rate if rate > 0 else math.inf
+            if not inner < distance < min(outer, 100 * before[0]):
+                distance = min((inner + outer) / 2, 100 * before[0])
+        return bound
 
     def interval(self, level: float = 0.682689) -> tuple[float, float]:
         """The two-sided interval at this confidence level. The default is 1 sigma."""
@@ -101,11 +115,19 @@ def profile(log_likelihood: Differentiable, name: str, best: BestFit | None = No
 
 def profile_cost(cost: Cost, best: BestFit, low: Floats, high: Floats, index: int) -> Profile:
     """The profile of parameter `index` of a cost, -ln L, whose `newton.minimize` gave `best`."""
+    gradient, hessian = cost(best.point)[1]()
     chosen = np.arange(len(low)) == index
+    others = (low < best.point) & (best.point < high) & ~chosen
+    drift = chosen * 1.0  # how all parameters follow this one, if the cost is quadratic
+    scale = np.sqrt(np.abs(hessian.diagonal()[others])) + 1e-150
+    block = hessian[np.ix_(others, others)] / scale / scale[:, None]
+    drift[others] = -np.linalg.lstsq(block, hessian[others, index] / scale, rcond=1e-10)[0] / scale
 
     def refit(value: float, start: Floats) -> BestFit:
-        return minimize(cost, start, np.where(chosen, value, low), np.where(chosen, value, high))
+        bounds = np.where(chosen, value, low), np.where(chosen, value, high)
+        fit = minimize(cost, start + (value - start[index]) * drift, *bounds)
+        return fit if fit.converged else minimize(cost, start, *bounds)
 
-    gradient, hessian = cost(best.point)[1]()
-    steepness = max(math.sqrt(abs(hessian[index, index])), abs(gradient[index]))
-    return Profile(refit, best, index, (low[index], high[index]), 1 / (steepness or 1))
+    slope = abs(gradient[index])
+    steepness = max(math.sqrt(abs(drift @ hessian @ drift)), 1e-3 * slope)
+    return Profile(refit, best, index, (low[index], high[index]), 1 / (steepness or 1), slope)

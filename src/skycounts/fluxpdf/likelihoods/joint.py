@@ -74,15 +74,17 @@ class JointModel:
 class JointLikelihood(Likelihood):
     """The product of one likelihood for each energy bin, which `parts` holds by label.
 
-    `kind` is `Pixels`, `Histogram`, or the name of one. `max_count` is short for the histogram's.
+    `kind` is `Pixels`, `Histogram`, or the name of one; `method` keeps it as an object.
+    `max_count` is short for the histogram's.
     """
 
     def __init__(
         self, model: SkyModel | JointModel, kind: LikelihoodKind | str, max_count: int | None = None
     ) -> None:
-        self.model, self.kind = JointModel.of(model), likelihood_kind(kind, max_count=max_count)
+        self.model, self.method = JointModel.of(model), likelihood_kind(kind, max_count=max_count)
+        self.kind = self.method.name
         self.parameters, bins = self.model.parameters, self.model.bins
-        self.parts = {label: self.kind.of_bin(bins[label], label) for label in bins}
+        self.parts = {label: self.method.of_bin(bins[label], label) for label in bins}
         self.rows_per_piece = min(part.rows_per_piece for part in self.parts.values())
 
     def evaluate(self, rows: Floats) -> Floats:

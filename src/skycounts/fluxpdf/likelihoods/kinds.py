@@ -74,5 +74,7 @@ def likelihood_kind(kind: LikelihoodKind | str, **options: Any) -> LikelihoodKin
         kind = KINDS[kind]()
     given = {key: value for key, value in options.items() if value is not None}
     if foreign := given.keys() - {field.name for field in fields(kind)}:
-        raise InputError(f"{min(foreign)} belongs to another likelihood than {kind.name}. Remove it.")
+        raise InputError(
+            f"{min(foreign)} belongs to another likelihood than {kind.name}. Remove it."
+        )
     return replace(kind, **given)

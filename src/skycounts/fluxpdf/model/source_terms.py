@@ -40,7 +40,9 @@ class SourceTerm:
             raise unknown("break_units", component.break_units, ["counts", "flux"])
         per_break = sky.mean_exposure if component.break_units == "flux" else 1.0
         values = checked_values(component)
-        breaks, slopes = (np.array([*map(_bounds, row)], float).reshape(-1, 2).T for row in _shape(component))
+        breaks, slopes = (
+            np.array([*map(_bounds, row)], float).reshape(-1, 2).T for row in _shape(component)
+        )
         if component.relative_breaks:
             np.cumprod(breaks, axis=1, out=breaks)
         else:  # each break at its highest beside neighbours at their lowest, and the reverse
