@@ -26,7 +26,9 @@ from skycounts.sky.intervals import Intervals
 from skycounts.sky.maps.cubes import Cube, write_cube
 from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.ft1_writer import write_photons
-from skycounts.templatefit import FitState, bin_field, fit_template_model, ts_map
+from skycounts.templatefit import bin_field, fit_template_model
+from skycounts.templatefit.fit_state import FitState
+from skycounts.templatefit.tsmap import ts_map
 
 CENTER = SkyCoord(260.05, 57.92, unit="deg")  # Draco
 BINS = sky.EnergyBins.logarithmic(1 * u.GeV, 100 * u.GeV, 16)

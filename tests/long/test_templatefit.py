@@ -21,7 +21,9 @@ from skycounts.emission.sources.source import catalog_sources, galactic_source, 
 from skycounts.lat.simulate.photons import PhotonSimulator
 from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.sphere import Cone, lon_lat, separation
-from skycounts.templatefit import FitState, TemplateFit, bin_field, fit_template_model, ts_map
+from skycounts.templatefit import TemplateFit, bin_field, fit_template_model
+from skycounts.templatefit.fit_state import FitState
+from skycounts.templatefit.tsmap import ts_map
 
 pytestmark = needs_data
 LAT = SHARED / "data/lat"

@@ -27,17 +27,16 @@ from skycounts.lat.folding.local_response import Channel, LocalResponse
 from skycounts.sky.sphere import Cone, lon_lat, separation
 from skycounts.templatefit import (
     BinnedField,
-    FitState,
     Optimization,
     Procedure,
     SourceSearch,
     TemplateFit,
     bin_field,
     fit_template_model,
-    optimize,
-    ts_map,
 )
-from skycounts.templatefit.tsmap import trial_source
+from skycounts.templatefit.fit_state import FitState
+from skycounts.templatefit.procedure import optimize
+from skycounts.templatefit.tsmap import trial_source, ts_map
 
 GRID = grid_at(width=8)
 CURVED = Spectrum.of("LogParabola", norm=4e-12, alpha=1.9, beta=0.15, Eb=1e3)
@@ -247,6 +246,17 @@ def test_degenerate_sources_have_no_errors(field, truth):
     fit = fit_template_model(field, [*truth[:4], *twins], Procedure(None, None))
     assert np.isnan(fit["twin"].flux_error) and np.isfinite(fit["curved"].flux_error)
     assert "The photons do not constrain Prefactor of twin." in fit.notes
+
+
+def test_a_result_is_not_changed_through_its_likelihood(field, truth):
+    fit = TemplateFit.as_given(field, with_values(truth, [("near", "Prefactor")], [1e-13]))
+    before, state = fit.log_likelihood, fit.likelihood
+    assert state.fit({"near": ["Prefactor"]}) and state.log_likelihood > before + 100
+    assert fit.log_likelihood == before
+    assert fit.counts_spectrum("near").sum() == pytest.approx(fit["near"].npred)
+    assert fit["near"].npred == pytest.approx(state.term("near").npred / 10, rel=0.2)
+    with pytest.raises(ValueError, match="read-only"):
+        fit.model_cube[0] = 0
 
 
 def test_an_empty_field_is_refused(truth):

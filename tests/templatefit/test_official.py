@@ -26,7 +26,8 @@ from skycounts.lat.folding.local_response import Channel, LocalResponse
 from skycounts.sky.maps.cubes import read_cube
 from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.sphere import Cone, separation
-from skycounts.templatefit import BinnedField, FitState, TemplateFit
+from skycounts.templatefit import BinnedField, TemplateFit
+from skycounts.templatefit.fit_state import FitState
 from skycounts.templatefit.poisson_cost import Term
 
 pytestmark = needs_data
@@ -104,7 +105,7 @@ def test_gammapy_fit():
     free = {each["name"]: ["Prefactor"] for each in reference["sources"] if each["free"]}
     free["background"] = ["Prefactor", "Index"]
     assert likelihood.fit(free)
-    fit = TemplateFit.of(likelihood, free, {})
+    fit = TemplateFit._of(likelihood, free, {}, ())
 
     def check(name, parameter, value, error):
         ours = fit[name].source.spectrum.parameters[parameter]

@@ -1,13 +1,14 @@
 """`skycounts lat model` and `skycounts lat fit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from skycounts.cli.common import ConfigFile, Out, Overwrite, Seed, friendly, run_folder, show
 
 app = typer.Typer()
+_Job = Literal["model", "fit", "only free"]
 
 ModelXml = Annotated[
     Path | None,
@@ -20,23 +21,16 @@ OnlyFree = Annotated[
 
 
 def _run(
-    path: Path,
-    model: Path | None,
-    out: Path | None,
-    seed: int | None,
-    overwrite: bool,
-    *,
-    fitted: bool,
-    only_free: bool = False,
+    path: Path, model: Path | None, out: Path | None, seed: int | None, overwrite: bool, job: _Job
 ) -> None:
     with friendly():
         from skycounts.commands.lat.settings.template_fit import ONLY_FREE, TemplateFitConfig
         from skycounts.commands.lat.template_fit import run_template_fit
 
-        config = TemplateFitConfig.read(path, seed, model)
-        if only_free:
+        config, folder = TemplateFitConfig.read(path, seed, model), run_folder(out, path.stem)
+        if job == "only free":
             config = config.model_copy(update={"fit": ONLY_FREE})
-        outcome = run_template_fit(config, run_folder(out, path.stem), overwrite, fitted=fitted)
+        outcome = run_template_fit(config, folder, overwrite, fitted=job != "model")
     show(outcome)
 
 
@@ -49,7 +43,7 @@ def model(
     overwrite: Overwrite = False,
 ) -> None:
     """Fold a sky model into counts, and compare it with the photons."""
-    _run(config, model, out, seed, overwrite, fitted=False)
+    _run(config, model, out, seed, overwrite, "model")
 
 
 @app.command()
@@ -62,4 +56,4 @@ def fit(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit the template model to a field. CONFIG may be a fermipy configuration."""
-    _run(config, model, out, seed, overwrite, fitted=True, only_free=only_free)
+    _run(config, model, out, seed, overwrite, "only free" if only_free else "fit")

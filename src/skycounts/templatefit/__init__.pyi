@@ -1,16 +1,11 @@
 from .binning import bin_field as bin_field
 from .field import BinnedField as BinnedField
 from .finding import Location as Location
-from .finding import find_sources as find_sources
-from .finding import locate as locate
-from .fit_state import FitState as FitState
 from .procedure import Optimization as Optimization
 from .procedure import Procedure as Procedure
 from .procedure import SourceSearch as SourceSearch
 from .procedure import fit_template_model as fit_template_model
-from .procedure import optimize as optimize
 from .residuals import ResidualMaps as ResidualMaps
 from .result import SourceFit as SourceFit
 from .result import TemplateFit as TemplateFit
 from .tsmap import TSMap as TSMap
-from .tsmap import ts_map as ts_map

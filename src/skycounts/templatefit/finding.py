@@ -1,6 +1,7 @@
 """Find point sources that the model lacks, and place them."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import ndimage
@@ -16,6 +17,9 @@ from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.fit_state import FitState
 from skycounts.templatefit.tsmap import MAX_KERNEL_RADIUS, trial_source, ts_map
 
+if TYPE_CHECKING:
+    from skycounts.templatefit.procedure import SourceSearch
+
 _NODES = np.linspace(-1, 1, 11)  # of the grid of trial positions
 _FINE = np.linspace(-1, 1, 81)
 _PASSES = 6
@@ -25,29 +29,34 @@ _WIDTH_IN_RADII = 2.0  # the grid's half-width, in 95% radii
 
 @dataclass(frozen=True)
 class Location:
-    """The mean of a source's posterior on the sky, and the circle about it that holds 95%."""
+    """Where the search has placed a new source.
+
+    Attributes
+    ----------
+    ra, dec
+        The mean of the position's posterior, in deg (ICRS).
+    radius_95
+        Of the circle about it that holds 95%, in deg. NaN if the photons do not confine the source.
+    """
 
     ra: float
     dec: float
-    radius_95: float  # deg; NaN if the likelihood does not confine the source
+    radius_95: float
 
 
-def locate(likelihood: FitState, name: str) -> Location:
+def locate(state: FitState, name: str) -> Location:
     """Map the likelihood of a point source's position, with all spectra held fixed."""
-    field, term = likelihood.field, likelihood.term(name)
+    field, term = state.field, state.term(name)
     image, voxels, counts = term.folded.image, field.voxels, term.counts
     assert isinstance(image, PointImage)
-    psf_radius = float(
-        containment_radius(np.average(image.density * RING_AREAS, 0, counts + 1e-300), 0.68)
-    )
+    mean_psf = np.average(image.density * RING_AREAS, 0, counts + 1e-300)
+    psf_radius, pixels = float(containment_radius(mean_psf, 0.68)), field.fitted_cells
     # Only this patch of the field is asked, its empty pixels included.
-    patch = np.cos(np.radians(np.clip(3 * psf_radius, 1, 4)) + 2 * field.fitted_cells.size)
-    pixels = field.fitted_cells.take(
-        np.flatnonzero(image.center @ field.fitted_cells.centers > patch)
-    )
+    patch = np.cos(np.radians(np.clip(3 * psf_radius, 1, 4)) + 2 * pixels.size)
+    pixels = pixels.take(np.flatnonzero(image.center @ pixels.centers > patch))
     near = np.flatnonzero(image.center @ voxels.cells.centers > patch)
     cells, planes, photons = voxels.cells.take(near), voxels.planes[near], voxels.counts[near]
-    rest, scale = likelihood.without(name)[near] + 1e-300, counts[planes]
+    rest, scale = state.without(name)[near] + 1e-300, counts[planes]
 
     def log_likelihood(direction: Floats) -> float:
         moved = image.moved(direction)
@@ -85,63 +94,59 @@ def _posterior(log_likelihood: Floats) -> tuple[float, float, float]:
     return x, y, float(np.interp(0.95, weights.ravel()[order].cumsum(), distances[order]))
 
 
-def _peaks(field: BinnedField, ts: Floats, threshold: float, min_separation: float) -> Ints:
+def _peaks(field: BinnedField, ts: Floats, search: "SourceSearch") -> Ints:
     """The pixels that pass the threshold and top their surroundings, from the highest down."""
     ts = np.nan_to_num(ts)
-    peaks = np.flatnonzero((ts >= threshold) & (ts == ndimage.maximum_filter(ts, 5)))
+    peaks = np.flatnonzero((ts >= search.min_ts) & (ts == ndimage.maximum_filter(ts, 5)))
     peaks = peaks[np.argsort(-ts.ravel()[peaks], kind="stable")]
     places = field.pixels.centers[:, peaks]
-    alone = [
-        (separation(places[:, :n], places[:, n]) >= min_separation).all() for n in range(len(peaks))
-    ]
-    return np.asarray(peaks[np.array(alone, dtype=bool)])
+    gaps = [separation(places[:, :n], places[:, n]).min(initial=np.inf) for n in range(len(peaks))]
+    return np.asarray(peaks[np.array(gaps) >= search.min_separation])
 
 
-def _name(location: Location, likelihood: FitState) -> str:
+def _name(location: Location, state: FitState) -> str:
     """As fermipy names a source: its position, truncated."""
     hours, tenths = divmod(int(location.ra * 40), 600)
-    degrees, minutes = divmod(int(abs(location.dec) * 60), 60)
+    dec, minutes = divmod(int(abs(location.dec) * 60), 60)
     sign = "-" if location.dec < 0 else "+"
-    name = f"PS J{hours:02}{tenths / 10:04.1f}{sign}{degrees:02}{minutes:02}"
-    while name in likelihood.terms:
+    name = f"PS J{hours:02}{tenths / 10:04.1f}{sign}{dec:02}{minutes:02}"
+    while name in state.terms:
         name += "+"
     return name
 
 
-def find_sources(
-    likelihood: FitState, threshold: float = 25.0, min_separation: float = 0.2, index: float = 2.0
-) -> dict[str, Location]:
+def find_sources(state: FitState, search: "SourceSearch") -> dict[str, Location]:
     """Add a power law at each peak of the TS map, until a new map yields none.
 
     New sources lie `min_separation` deg or more apart. A peak near a source that was added after
-    the map was made must still reach `threshold` with that source in the model.
+    the map was made must still reach `min_ts` with that source in the model.
     """
-    field, places = likelihood.field, np.empty((3, 0))
+    field, places, index = state.field, np.empty((3, 0)), search.index
     found: dict[str, Location] = {}
     with progress("Finding sources") as advance:
         while True:
-            scan, before = ts_map(likelihood, index), len(found)
-            for peak in _peaks(field, scan.ts, threshold, min_separation):
+            scan, before = ts_map(state, index), len(found)
+            for peak in _peaks(field, scan.ts, search):
                 direction = field.pixels.centers[:, peak]
                 doubtful = (separation(places[:, before:], direction) < MAX_KERNEL_RADIUS).any()
                 trial = trial_source(field, _TRIAL, direction, scan.prefactor.flat[peak], index)
-                trial = _add_fitted(likelihood, trial)
-                real = not doubtful or likelihood.ts(_TRIAL) >= threshold
-                location = locate(likelihood, _TRIAL) if real else None
-                likelihood.remove(_TRIAL)
+                trial = _add_fitted(state, trial)
+                real = not doubtful or state.ts(_TRIAL) >= search.min_ts
+                location = locate(state, _TRIAL) if real else None
+                state.remove(_TRIAL)
                 if location is None:
                     continue
                 point = Point(location.ra, location.dec)
-                if (separation(places, point.center) >= min_separation).all():
-                    name = _name(location, likelihood)
-                    _add_fitted(likelihood, replace(trial, name=name, spatial=point))
+                if (separation(places, point.center) >= search.min_separation).all():
+                    name = _name(location, state)
+                    _add_fitted(state, replace(trial, name=name, spatial=point))
                     found[name], places = location, np.c_[places, point.center]
                     advance(1)
             if len(found) == before:
                 return found
 
 
-def _add_fitted(likelihood: FitState, source: Source) -> Source:
-    likelihood.add(source)
-    likelihood.fit({source.name: source.spectrum.norm_and_shape})
-    return likelihood.term(source.name).source
+def _add_fitted(state: FitState, source: Source) -> Source:
+    state.add(source)
+    state.fit({source.name: source.spectrum.norm_and_shape})
+    return state.term(source.name).source

@@ -1,6 +1,7 @@
 """A sky model on a field's counts: the state that a staged fit moves step by step."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -34,6 +35,12 @@ class FitState:
         self.adjusted: dict[str, tuple[str, ...]] = {}  # what any fit has moved so far
         self.add(*sources)
 
+    def copy(self) -> "FitState":
+        """A state that moves on its own. Terms and arrays are shared: none is changed in place."""
+        twin = copy(self)
+        twin.terms, twin.adjusted = dict(self.terms), dict(self.adjusted)
+        return twin
+
     @single_threaded_blas()
     def add(self, *sources: Source) -> None:
         require_distinct_names([*self.sources, *sources])
@@ -48,9 +55,8 @@ class FitState:
         made = {s.name: Term.of(s, self.field) for s in sources if not isinstance(s.spatial, Point)}
         if points:
             places = np.transpose([source.spatial.center for source in points])  # type: ignore[union-attr]
-            pairs = zip(
-                points, np.moveaxis(self.field.response.exposure(places), -1, 0), strict=True
-            )
+            exposures = np.moveaxis(self.field.response.exposure(places), -1, 0)
+            pairs = zip(points, exposures, strict=True)
             terms = thread_map(lambda pair: Term.of(pair[0], self.field, pair[1]), pairs)
             made |= {term.source.name: term for term in terms}
         for source in sources:
@@ -98,8 +104,8 @@ class FitState:
     def counts_in(self, cells: Cells, names: Iterable[str] | None = None) -> Floats:
         """The counts of all sources, or of some, shape (planes, cells)."""
         terms = self.terms.values() if names is None else map(self.term, names)
-        parts = [(term.folded.image, term.counts) for term in terms]
-        return counts_in_cells(parts, cells, self.field.response.n_planes).T  # type: ignore[return-value]
+        images = [(term.folded.image, term.counts) for term in terms]
+        return counts_in_cells(images, cells, self.field.response.n_planes).T  # type: ignore[return-value]
 
     def require_photons_explained(self) -> None:
         if not self.expected.all():
@@ -153,16 +159,15 @@ class FitState:
             return [], np.empty((0, 0))
         cost = self._cost(free)
         pairs = zip(free, cost.variables, strict=True)
-        labels = [(source, name) for source, each in pairs for name in each.names]
+        labels = [(source, name) for source, block in pairs for name in block.names]
         hessian = cost.information()
-        held = (cost.start <= cost.low) | (cost.start >= cost.high)
+        on_bound = (cost.start <= cost.low) | (cost.start >= cost.high)
         scale = np.sqrt(hessian.diagonal()) + 1e-150
         scaled = hessian / scale / scale[:, None]
-        scaled[(held | held[:, None]) & ~np.eye(len(held), dtype=bool)] = 0
+        scaled[(on_bound | on_bound[:, None]) & ~np.eye(len(scale), dtype=bool)] = 0
         curvatures, axes = np.linalg.eigh(scaled)
         flat = curvatures < 1e-10
         inverse = (axes[:, ~flat] / curvatures[~flat]) @ axes[:, ~flat].T
-        units = np.where(
-            (axes[:, flat] ** 2).sum(axis=1) > 1e-6, np.nan, cost.units(cost.start) / scale
-        )
+        unconstrained = (axes[:, flat] ** 2).sum(axis=1) > 1e-6
+        units = np.where(unconstrained, np.nan, cost.units(cost.start) / scale)
         return labels, inverse * units * units[:, None]

@@ -78,18 +78,17 @@ class _Variables:
         self._one_count = 1 / max(float(self._unit_counts @ term.total), 1e-200)
         self.logarithmic = self._has_norm and bool(self._shapes)
         given = [spectrum.parameters[name] for name in self.names]
-        self.limits = np.array([[each.value, each.low, each.high] for each in given]).T
+        self.limits = np.array([[p.value, p.low, p.high] for p in given]).T
         if self._has_norm:
             self.limits[:, 0] /= self._one_count
         if self.logarithmic:
-            self.limits[:, 0] = np.log(np.maximum(self.limits[:, 0], [1e-6, 1e-6, 1e-6]))
+            self.limits[:, 0] = np.log(np.maximum(self.limits[:, 0], 1e-6))
 
     def _norm(self, point: Floats) -> float:
         if not self._has_norm:
             return self._spectrum[self._spectrum.norm]
-        return float(
-            self._one_count * (np.exp(min(point[0], 200)) if self.logarithmic else point[0])
-        )
+        counts = np.exp(min(point[0], 200)) if self.logarithmic else point[0]
+        return float(self._one_count * counts)
 
     def _trial(self, point: Floats) -> dict[str, float]:
         return dict(zip(self._shapes, point[self._has_norm :], strict=True))
@@ -139,11 +138,11 @@ class PoissonCost:
     ) -> None:
         self._voxels, self._expected, self._terms = voxels, expected, [term for term, _ in free]
         self.variables = [_Variables(term, names) for term, names in free]
-        sizes = [len(each.names) for each in self.variables]
-        self._parts = [slice(end - n, end) for n, end in zip(sizes, np.cumsum(sizes), strict=True)]
+        sizes = [len(block.names) for block in self.variables]
+        self._rows = [slice(end - n, end) for n, end in zip(sizes, np.cumsum(sizes), strict=True)]
         self._owners = np.repeat(np.arange(len(free)), sizes)
         self._totals = np.array([term.total for term in self._terms])
-        self.start, self.low, self.high = np.hstack([each.limits for each in self.variables])
+        self.start, self.low, self.high = np.hstack([block.limits for block in self.variables])
 
     @cached_property
     def _templates(self) -> Singles:
@@ -154,14 +153,14 @@ class PoissonCost:
         now = np.array([term.counts for term in self._terms])
         return _expected(self._expected, self._templates, -now, self._voxels.starts)
 
-    def _each(self, point: Floats) -> list[tuple[_Variables, Floats]]:
-        return [(each, point[part]) for each, part in zip(self.variables, self._parts, strict=True)]
+    def _split(self, point: Floats) -> list[tuple[_Variables, Floats]]:
+        return [(b, point[rows]) for b, rows in zip(self.variables, self._rows, strict=True)]
 
     def spectra(self, point: Floats) -> list[Spectrum]:
-        return [each.spectrum(values) for each, values in self._each(point)]
+        return [block.spectrum(values) for block, values in self._split(point)]
 
     def units(self, point: Floats) -> Floats:
-        return np.concatenate([each.units(values) for each, values in self._each(point)])
+        return np.concatenate([block.units(values) for block, values in self._split(point)])
 
     def __call__(self, point: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
         expected, total = self.model(point)
@@ -172,7 +171,7 @@ class PoissonCost:
     def model(self, point: Floats) -> tuple[Floats, float]:
         """The counts expected in each voxel, and those of the free terms in the whole field."""
         with np.errstate(all="ignore"):
-            counts = np.array([each.counts(values) for each, values in self._each(point)])
+            counts = np.array([block.counts(values) for block, values in self._split(point)])
             total = float(np.sum(counts * self._totals))
         return _expected(self._rest, self._templates, counts, self._voxels.starts), total
 
@@ -180,36 +179,29 @@ class PoissonCost:
         voxels = self._voxels
         pulls = self._totals - _plane_sums(self._templates, voxels.counts, expected, voxels.starts)
         hessian, slopes = np.zeros((len(point), len(point))), np.empty((len(point), pulls.shape[1]))
-        for each, part, pull in zip(self.variables, self._parts, pulls, strict=True):
-            slopes[part], hessian[part, part] = each.derivatives(point[part], pull)
+        for block, rows, pull in zip(self.variables, self._rows, pulls, strict=True):
+            slopes[rows], hessian[rows, rows] = block.derivatives(point[rows], pull)
         gradient = np.einsum("ap,ap->a", slopes, pulls[self._owners])
         return gradient, hessian + self._information(slopes, expected)
 
     def information(self) -> Floats:
         """The Hessian at the start, without the terms that vanish on average."""
         no_pull = np.zeros(self._totals.shape[1])
-        slopes = [each.derivatives(values, no_pull)[0] for each, values in self._each(self.start)]
+        slopes = [block.derivatives(x, no_pull)[0] for block, x in self._split(self.start)]
         return self._information(np.vstack(slopes), self._expected)
 
     def _information(self, slopes: Floats, expected: Floats) -> Floats:
         counts, starts = self._voxels.counts, self._voxels.starts
 
-        def of_few(part: slice) -> Floats:
+        def of_few(span: slice) -> Floats:
             model = self._templates, self._owners, slopes, counts, expected, starts
-            return _information(model, part.start, part.stop)
+            return _information(model, span.start, span.stop)
 
-        def of_many(part: slice) -> Floats:
-            templates = np.array([term.template[part] for term in self._terms])
-            model = (
-                templates,
-                self._owners,
-                slopes,
-                counts[part],
-                expected[part],
-                starts - part.start,
-            )
-            total = np.zeros((len(slopes), len(slopes)))
-            for block in pieces(part.stop - part.start, _BLOCK):
+        def of_many(span: slice) -> Floats:
+            templates = np.array([term.template[span] for term in self._terms])
+            voxels = counts[span], expected[span], starts - span.start
+            model, total = (templates, self._owners, slopes, *voxels), np.zeros((len(slopes),) * 2)
+            for block in pieces(span.stop - span.start, _BLOCK):
                 rows = _jacobian(model, block.start, block.stop)
                 total += rows @ rows.T
             return total
@@ -240,10 +232,10 @@ def _plane_sums(templates: Singles, counts: Floats, expected: Floats, starts: In
     sums = np.empty((len(templates), len(starts) - 1))
     for term in range(len(templates)):
         for plane in range(len(starts) - 1):
-            part, total = slice(starts[plane], starts[plane + 1]), 0.0
-            shares, seen, wanted = templates[term, part], counts[part], expected[part]
+            span, total = slice(starts[plane], starts[plane + 1]), 0.0
+            shares, photons, means = templates[term, span], counts[span], expected[span]
             for voxel in range(len(shares)):
-                total += shares[voxel] * seen[voxel] / wanted[voxel]
+                total += shares[voxel] * photons[voxel] / means[voxel]
             sums[term, plane] = total
     return sums
 
@@ -253,9 +245,9 @@ def _jacobian(model: _Model, first: int, last: int) -> Floats:
     """d expected / d variable times sqrt(counts) / expected, for some voxels."""
     templates, owners, slopes, counts, expected, starts = model
     rows, weights = np.empty((len(owners), last - first)), np.empty(last - first)
-    seen, wanted = counts[first:last], expected[first:last]
+    photons, means = counts[first:last], expected[first:last]
     for voxel in range(len(weights)):
-        weights[voxel] = np.sqrt(np.float32(seen[voxel])) / wanted[voxel]
+        weights[voxel] = np.sqrt(np.float32(photons[voxel])) / means[voxel]
     for plane in range(len(starts) - 1):
         start, stop = max(starts[plane], first), min(starts[plane + 1], last)
         for row in range(len(owners) if start < stop else 0):

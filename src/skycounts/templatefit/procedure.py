@@ -6,16 +6,31 @@ from dataclasses import dataclass
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.core.progress import progress
+from skycounts.core.units import QuantityLike, degrees
 from skycounts.emission.sources.source import Source
 from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.finding import find_sources
 from skycounts.templatefit.fit_state import FitState, FreeSet
 from skycounts.templatefit.result import TemplateFit
+from skycounts.templatefit.tsmap import TRIAL_INDEX
 
 
 @dataclass(frozen=True)
 class Optimization:
-    """The settings of `optimize`, under fermipy's names."""
+    """One sweep through the sources towards the best fit, with fermipy's names.
+
+    Attributes
+    ----------
+    npred_frac, max_free_sources
+        The norms of the brightest sources are fitted together: up to this share of the counts, and
+        up to this number of sources.
+    npred_threshold
+        Each other norm is fitted alone, if its source gives this many counts.
+    shape_ts_threshold
+        Then norm and shape are fitted for each source with this TS or more.
+    skip
+        The names of sources that stay as they are.
+    """
 
     npred_frac: float = 0.95
     npred_threshold: float = 1.0
@@ -26,77 +41,85 @@ class Optimization:
 
 @dataclass(frozen=True)
 class SourceSearch:
-    """The settings of `find_sources`. `index` is the photon index of the trial source."""
+    """How sources that the model lacks are searched for.
+
+    Attributes
+    ----------
+    min_ts
+        The least height of a peak in the TS map.
+    min_separation
+        The least angle between new sources. A plain number is in deg.
+    index
+        The photon index of the trial source.
+    """
 
     min_ts: float = 25.0
-    min_separation: float = 0.2  # deg
-    index: float = 2.0
+    min_separation: QuantityLike = 0.2
+    index: float = TRIAL_INDEX
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "min_separation", degrees(self.min_separation))
         if not (self.min_ts >= 9 and self.min_separation > 0):
             raise InputError("a search for sources needs min_ts >= 9 and min_separation > 0.")
 
 
 @dataclass(frozen=True)
 class Procedure:
-    """The steps before the final fit, and what that fit frees. None leaves a step out.
+    """The steps before the final fit, and what that fit frees. The default is FT's.
 
-    The final fit frees what the model marks as free, the norms of the sources within
-    `free_radius` deg of the centre with a TS above `free_ts`, and with `free_diffuse` the norms
-    and shapes of the diffuse sources.
+    Attributes
+    ----------
+    optimize, find_sources
+        The settings of these steps. None leaves a step out.
+    free_radius, free_ts
+        Besides what the model marks as free, the final fit frees the norms of the sources that lie
+        within this angle of the centre (a plain number is in deg) and have a TS above this.
+    free_diffuse
+        And the norms and shapes of the diffuse sources.
     """
 
     optimize: Optimization | None = Optimization()
     find_sources: SourceSearch | None = SourceSearch()
-    free_radius: float = 3.0
+    free_radius: QuantityLike = 3.0
     free_ts: float = 20.0
     free_diffuse: bool = True
 
 
-def optimize(likelihood: FitState, settings: Optimization | None = None) -> list[str]:
-    """One sweep towards the best fit. Returns the sources whose last step did not converge.
-
-    The norms of the brightest sources are fitted together, then each other norm alone, then norm
-    and shape of each significant source alone.
-    """
-    settings = settings or Optimization()
+def optimize(state: FitState, settings: Optimization) -> list[str]:
+    """One sweep towards the best fit. Returns the sources whose last step did not converge."""
     for name in settings.skip:
-        likelihood.term(name)
-    npred = {name: term.npred for name, term in likelihood.terms.items()}
-    wanted = settings.npred_frac * sum(npred.values())
+        state.term(name)
+    npred = {name: term.npred for name, term in state.terms.items()}
+    wanted, least = settings.npred_frac * sum(npred.values()), settings.npred_threshold
     order = [name for name in sorted(npred, key=lambda n: -npred[n]) if name not in settings.skip]
-    spectra = {name: likelihood.term(name).source.spectrum for name in order}
+    spectra = {name: state.term(name).source.spectrum for name in order}
     brightest: list[str] = []
     for name in order[: settings.max_free_sources]:
         brightest.append(name)
-        if (
-            sum(npred[each] for each in brightest) > wanted
-            or npred[name] < settings.npred_threshold
-        ):
+        if sum(map(npred.__getitem__, brightest)) > wanted or npred[name] < least:
             break
-    converged = dict.fromkeys(
-        brightest, likelihood.fit({name: [spectra[name].norm] for name in brightest})
-    )
+    together = state.fit({name: [spectra[name].norm] for name in brightest})
+    converged = dict.fromkeys(brightest, together)
     for name in order[len(brightest) :]:
-        if npred[name] >= settings.npred_threshold:
-            converged[name] = likelihood.fit({name: [spectra[name].norm]})
-    ts = {name: likelihood.ts(name) for name in converged}
+        if npred[name] >= least:
+            converged[name] = state.fit({name: [spectra[name].norm]})
+    ts = {name: state.ts(name) for name in converged}
     for name in sorted(ts, key=lambda name: -ts[name]):
         if ts[name] >= settings.shape_ts_threshold:
-            converged[name] = likelihood.fit({name: spectra[name].norm_and_shape})
+            converged[name] = state.fit({name: spectra[name].norm_and_shape})
     return [name for name, done in converged.items() if not done]
 
 
-def free_parameters(likelihood: FitState, procedure: Procedure) -> FreeSet:
+def free_parameters(state: FitState, procedure: Procedure) -> FreeSet:
     """What the final fit frees."""
-    free = {}
-    for source in likelihood.sources:
+    free, radius = {}, degrees(procedure.free_radius)
+    for source in state.sources:
         spectrum = source.spectrum
         more: tuple[str, ...] = ()
         if source.is_diffuse:
             more = spectrum.norm_and_shape if procedure.free_diffuse else ()
-        elif source.offset(likelihood.field.center) < procedure.free_radius:
-            more = (spectrum.norm,) if likelihood.ts(source.name) > procedure.free_ts else ()
+        elif source.offset(state.field.center) < radius:
+            more = (spectrum.norm,) if state.ts(source.name) > procedure.free_ts else ()
         if names := tuple(dict.fromkeys((*more, *spectrum.free))):
             free[source.name] = names
     return free
@@ -105,23 +128,65 @@ def free_parameters(likelihood: FitState, procedure: Procedure) -> FreeSet:
 def fit_template_model(
     field: BinnedField, sources: Iterable[Source], procedure: Procedure | None = None
 ) -> TemplateFit:
-    """Optimise, find sources, optimise again, and fit: the procedure of the model FT."""
+    """Fit a sky model to a field: optimise, find sources, optimise again, and fit.
+
+    Parameters
+    ----------
+    field
+        The binned photons, from `bin_field`.
+    sources
+        The model to start from, diffuse emission included.
+    procedure
+        Which steps to take. The default is the procedure of the background model FT.
+
+    Returns
+    -------
+    TemplateFit
+        The fitted model with its errors. It never changes.
+
+    Examples
+    --------
+    A simulated source, seen with a uniform exposure and a Gaussian PSF, is found by the search.
+
+    >>> import numpy as np
+    >>> from astropy.coordinates import SkyCoord
+    >>> from skycounts import emission, lat, sky, templatefit
+    >>> energies, bins = np.array([5e2, 2e5]), sky.EnergyBins(["1 GeV", "10 GeV", "100 GeV"])
+    >>> front, all_sky = sky.Cuts(event_type=1), sky.HealpixGrid(1, "icrs")
+    >>> exposure = sky.Cube(all_sky, np.full((2, 12), 1e11), energies, front)
+    >>> profile = np.exp(-((np.r_[0, np.geomspace(1e-3, 90, 799)] / 0.2) ** 2))
+    >>> psf = lat.EnergyPSF(energies, np.array([profile, profile]), np.full(2, 1e11))
+    >>> toy = lat.Instrument(exposure_cube=exposure, psf_table=psf)
+    >>> spectrum = emission.Spectrum.of("PowerLaw", Prefactor=1e-9, Index=-2)
+    >>> glow = emission.Source("glow", emission.Isotropic(), spectrum)
+    >>> spectrum = emission.Spectrum.of("PowerLaw", Prefactor=2e-12, Index=-2)
+    >>> hidden = emission.Source("hidden", emission.Point(40.5, 20.5), spectrum)
+    >>> cone, times = sky.Cone(40, 20, 4), sky.Intervals.merged([3e8], [4e8])
+    >>> photons = lat.PhotonSimulator(
+    ...     [glow, hidden], toy, cone, ("1 GeV", "100 GeV"), times, dispersion=False
+    ... ).photons()
+    >>> grid = sky.WcsGrid.around(SkyCoord(40, 20, unit="deg"), 4, 0.1)
+    >>> field = templatefit.bin_field(photons, toy, grid, bins, dispersion=False)
+    >>> [new] = templatefit.fit_template_model(field, [glow]).new_sources
+    >>> print(f"{new.location.ra:.1f} {new.location.dec:.1f} {new.flux:.0e}")
+    40.5 20.5 2e-09
+    """
     procedure = procedure or Procedure()
     if not len(field.voxels.counts):
         raise InputError("the fitted pixels hold no photons. Check the selection.")
     with single_threaded_blas(), progress("Fitting the template model", 5) as advance:
-        likelihood = FitState(field, sources)
-        likelihood.require_photons_explained()
+        state = FitState(field, sources)
+        state.require_photons_explained()
         advance(1)
-        failed = optimize(likelihood, procedure.optimize) if procedure.optimize else []
+        failed = optimize(state, procedure.optimize) if procedure.optimize else []
         advance(1)
         found = {}
         if search := procedure.find_sources:
-            found = find_sources(likelihood, search.min_ts, search.min_separation, search.index)
+            found = find_sources(state, search)
             advance(1)
-            failed = optimize(likelihood, procedure.optimize) if procedure.optimize else []
+            failed = optimize(state, procedure.optimize) if procedure.optimize else []
         advance(1)
-        free = free_parameters(likelihood, procedure)
-        if not likelihood.fit(free):
+        free = free_parameters(state, procedure)
+        if not state.fit(free):
             failed = [*failed, *free]
-        return TemplateFit.of(likelihood, free, found, tuple(dict.fromkeys(failed)))
+        return TemplateFit._of(state, free, found, failed)

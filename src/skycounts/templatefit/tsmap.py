@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from skycounts.core.arrays import Bools, Floats
+from skycounts.core.arrays import Bools, Floats, frozen
 from skycounts.core.kernels import kernel
 from skycounts.core.parallel.threads import pieces, thread_map
 from skycounts.emission.diffuse.cubes import Singles
@@ -21,18 +21,32 @@ from skycounts.sky.sphere import lon_lat
 from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.fit_state import FitState
 
+TRIAL_INDEX = 2.0  # the photon index of a source of which nothing is known
 MAX_KERNEL_RADIUS = 3.0  # deg
 _KERNEL_FLOOR = 0.01  # of the widest plane's peak
 _ROWS = 8
 _Offsets = NDArray[np.int32]
+# Each voxel's column, row, plane, photons and 1 / expected counts, in order of column.
+_ByColumn = tuple[_Offsets, _Offsets, _Offsets, Singles, Singles]
+_Span = tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
 class TSMap:
-    """Images of shape (rows, columns), with NaN in the pixels that are not fitted."""
+    """The evidence for one more point source. Get one from `TemplateFit.ts_map`.
+
+    Attributes
+    ----------
+    ts
+        Shape (rows, columns), with NaN in the pixels that are not fitted.
+    prefactor
+        The best dN/dE in 1 / (cm2 s MeV) for the exposure of the field's centre. It is taken at
+        1 GeV, or at 2.5 times the least energy if that is more, but not above the middle of the
+        range in ln E.
+    """
 
     ts: Floats
-    prefactor: Floats  # the best dN/dE at `pivot_energy`, at the central exposure
+    prefactor: Floats
 
 
 def pivot_energy(field: BinnedField) -> float:
@@ -42,7 +56,7 @@ def pivot_energy(field: BinnedField) -> float:
 
 
 def trial_source(
-    field: BinnedField, name: str, direction: Floats, prefactor: float, index: float = 2.0
+    field: BinnedField, name: str, direction: Floats, prefactor: float, index: float = TRIAL_INDEX
 ) -> Source:
     spectrum = Spectrum.of("PowerLaw", Prefactor=prefactor, Index=-index, Scale=pivot_energy(field))
     return Source(name, Point(*map(float, lon_lat(direction))), spectrum)
@@ -76,14 +90,14 @@ def sums_around(image: Floats, weights: Floats) -> Floats:
     return np.ascontiguousarray(sums[half : half + rows, half : half + columns])
 
 
-def ts_map(likelihood: FitState, index: float = 2.0) -> TSMap:
+def ts_map(state: FitState, index: float = TRIAL_INDEX) -> TSMap:
     """Fit the amplitude, at least 0, of a power law of photon index `index` at each pixel.
 
     The rest of the model is fixed. The trial source is made once, at the centre, and is cut to a
     square that reaches 1% of the widest PSF's peak, or 3 deg if that is less.
     """
-    likelihood.require_photons_explained()
-    field, voxels = likelihood.field, likelihood.field.voxels
+    state.require_photons_explained()
+    field, voxels = state.field, state.field.voxels
     stamp, prefactor = _counts_kernel(field, index)
     rows, columns = field.grid.shape
     fitted = field.fitted.reshape(rows, columns)
@@ -91,53 +105,27 @@ def ts_map(likelihood: FitState, index: float = 2.0) -> TSMap:
     totals = sums_around(fitted.astype(float), stamp.sum(axis=0, dtype=float))
     y, x = np.divmod(voxels.pixels, columns)
     order = np.argsort(x * rows + y, kind="stable")
-    xs, ys, planes = (each[order].astype(np.int32) for each in (x, y, voxels.planes))
+    xs, ys, planes = (axis[order].astype(np.int32) for axis in (x, y, voxels.planes))
     counts = voxels.counts[order].astype(np.float32)
-    inverses = np.minimum(1 / likelihood.expected[order], 1e18).astype(np.float32)
-    ts, amplitude = np.full((2, rows, columns), np.nan)
-
-    def scan(part: slice) -> None:
-        _scan(
-            xs,
-            ys,
-            planes,
-            counts,
-            inverses,
-            stamp,
-            fitted,
-            totals,
-            part.start,
-            part.stop,
-            ts,
-            amplitude,
-        )
-
-    thread_map(scan, pieces(rows, _ROWS))
-    return TSMap(ts, amplitude * prefactor)
+    inverses = np.minimum(1 / state.expected[order], 1e18).astype(np.float32)
+    ts, amplitude = maps = np.full((2, rows, columns), np.nan)
+    scene = (xs, ys, planes, counts, inverses), stamp, fitted, totals, maps
+    thread_map(lambda band: _scan(*scene, (band.start, band.stop)), pieces(rows, _ROWS))
+    return TSMap(frozen(ts), frozen(amplitude * prefactor))
 
 
 @kernel
 def _scan(
-    xs: _Offsets,
-    ys: _Offsets,
-    planes: _Offsets,
-    counts: Singles,
-    inverses: Singles,
-    stamp: Singles,
-    fitted: Bools,
-    totals: Floats,
-    first: int,
-    last: int,
-    ts: Floats,
-    amplitude: Floats,
+    voxels: _ByColumn, stamp: Singles, fitted: Bools, totals: Floats, maps: Floats, rows: _Span
 ) -> None:
     """For each row, slide a window along the voxels near it, which are in order of column."""
+    xs, ys, planes, counts, inverses = voxels
     width, flat = stamp.shape[1], stamp.ravel()
     half, size = width // 2, len(xs) + 1
     band_x, places = np.empty(size, np.int32), np.empty(size, np.int32)
     band_counts, band_inverses = np.empty(size, np.float32), np.empty(size, np.float32)
     ratios = np.empty(size, np.float32)
-    for row in range(first, last):
+    for row in range(*rows):
         n = 0
         for voxel in range(len(xs)):
             up = ys[voxel] - row + half
@@ -155,10 +143,9 @@ def _scan(
                 near, weights = places[start:stop], band_inverses[start:stop]
                 for voxel in range(len(near)):
                     ratios[voxel] = flat[np.uint64(near[voxel] + half - column)] * weights[voxel]
-                best = _best_amplitude(
+                maps[1, row, column], maps[0, row, column] = _best_amplitude(
                     ratios[: len(near)], band_counts[start:stop], totals[row, column]
                 )
-                amplitude[row, column], ts[row, column] = best
 
 
 @kernel

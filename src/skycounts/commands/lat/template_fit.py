@@ -24,6 +24,7 @@ from skycounts.report.lat.template_fit import template_sections
 from skycounts.report.page import Report
 from skycounts.sky.maps.cubes import Cube, write_cube
 from skycounts.sky.sphere import Cone, lon_lat
+from skycounts.templatefit.procedure import SourceSearch
 from skycounts.templatefit.residuals import ResidualMaps
 from skycounts.templatefit.result import TemplateFit
 
@@ -45,9 +46,7 @@ def run_template_fit(
         else:
             field = fitter.field(center)
             fit = TemplateFit.as_given(field, fitter.sources(field.grid))
-        maps = ResidualMaps.of(
-            fit, config.fit.find_sources.index if config.fit.find_sources else 2.0
-        )
+        maps = ResidualMaps.of(fit, (config.fit.find_sources or SourceSearch).index)
         cone = fitter.exposure_cone(center)
         held, (instrument, notes) = observation.held(cone), observation.checked_instrument(cone)
         marks: dict[str, object] = {"APPROX": True} if instrument.approximate else {}
@@ -62,9 +61,8 @@ def run_template_fit(
             list(dict.fromkeys([*fit.notes, *notes, *config.remarks])),
             held.simulated,
         )
-        return run.finish(
-            {"fitted": fitted, "approximate": instrument.approximate, **result}, report
-        )
+        summary = {"fitted": fitted, "approximate": instrument.approximate}
+        return run.finish(summary | result, report)
 
 
 def _selection(config: TemplateFitConfig, center: SkyCoord) -> Selection:
@@ -84,7 +82,7 @@ def _answer(fit: TemplateFit, maps: ResidualMaps, fitted: bool) -> str:
     highest = f"The highest TS of one more source is {np.nanmax(maps.ts):.1f}."
     if fitted:
         return f"{fit} {highest}"
-    expected = sum(result.npred for result in fit.results.values())
+    expected = fit.counts_spectrum().sum()
     return (
         f"The model of {len(fit.results)} sources expects {expected:,.0f} photons where "
         f"{fit.field.counts_spectrum.sum():,.0f} were seen, with ln L = {fit.log_likelihood:.2f}. "
@@ -104,8 +102,7 @@ def _store(
         hdu = fits.PrimaryHDU(image.astype(np.float32), field.grid.header())
         hdu.header.update(marks)
         hdu.writeto(run.folder.file(f"{name}.fits"))
-    expected = np.sum([fit.counts_spectrum(name) for name in fit.results], axis=0)
-    spectrum = {"observed": field.counts_spectrum.astype(int), "expected": expected}
+    spectrum = {"observed": field.counts_spectrum.astype(int), "expected": fit.counts_spectrum()}
     limits = {"low_gev": edges[:-1] / 1e3, "high_gev": edges[1:] / 1e3}
     for name, table in ("sources", fit.table()), ("spectrum", Table(limits | spectrum)):
         table.meta = dict(marks)

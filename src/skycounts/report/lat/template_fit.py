@@ -1,6 +1,7 @@
 """The report of a template model: maps, the counts spectrum and the sources."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.patches import Circle
 from skycounts.core.arrays import Floats
 from skycounts.report.figures import GREY, color, literal, log_axis, new_figure, show_sky
 from skycounts.report.page import Plot, Section, TextTable, number
-from skycounts.templatefit.residuals import ResidualMaps, deviation
+from skycounts.templatefit.residuals import ResidualMaps
 from skycounts.templatefit.result import SourceFit, TemplateFit
 
 _ROWS = 200
@@ -27,7 +28,7 @@ def template_sections(
         f"{high / 1e3:g} GeV. {field.masked_share:.1%} of the pixels are not wholly inside the "
         "photons' cone, and are masked."
     )
-    blocks = [summary, _maps(fit, maps, aperture), _spectrum(fit), *_source_tables(fit)]
+    blocks = [summary, _maps(fit, maps, aperture), _spectrum(fit, maps), *_source_tables(fit)]
     return [Section(title + ("" if fit.converged else " (NOT CONVERGED)"), blocks)]
 
 
@@ -49,13 +50,12 @@ def _maps(fit: TemplateFit, maps: ResidualMaps, aperture: float | None) -> Plot:
         if aperture:
             axes.add_patch(Circle((0, 0), aperture, fill=False, color="cyan"))
     for new, marker, shade in (False, "+", "white"), (True, "o", "lime"):
-        compact = [each.source for each in fit.results.values() if not each.source.is_diffuse]
+        compact = [source for source in fit.sources if not source.is_diffuse]
         places = [s.spatial.center for s in compact if bool(fit[s.name].location) == new]  # type: ignore[union-attr]
         x, y = np.array(grid.position_of(np.reshape(places, (-1, 3)).T)) + 0.5
         east, north = half - x * grid.pixel_size, y * grid.pixel_size - half
-        panels[0, 1].plot(
-            east, north, marker, color=shade, mfc="none", ms=5, mew=0.6, scalex=False, scaley=False
-        )
+        panels[0, 1].autoscale(False)
+        panels[0, 1].plot(east, north, marker, color=shade, mfc="none", ms=5, mew=0.6)
     _warn(figure, fit)
     caption = (
         f"All energies, in {'Galactic' if grid.frame == 'galactic' else 'equatorial'} coordinates. "
@@ -70,19 +70,17 @@ def _warn(figure: Figure, fit: TemplateFit) -> None:
         figure.text(0.01, 0.99, "FIT NOT CONVERGED", color="red", weight="bold", va="top")
 
 
-def _spectrum(fit: TemplateFit) -> Plot:
+def _spectrum(fit: TemplateFit, maps: ResidualMaps) -> Plot:
     figure, [[top], [bottom]] = new_figure(2, 1, (9.6, 5), sharex=True, height_ratios=(3, 1))
     figure.subplots_adjust(hspace=0.06)
     edges, observed = fit.field.bins.edges / 1e3, fit.field.counts_spectrum
-    centers = np.sqrt(edges[1:] * edges[:-1])
-    parts = {name: fit.counts_spectrum(name) for name in fit.results}
-    total = np.sum(list(parts.values()), axis=0)
-    diffuse = [name for name in parts if fit[name].source.is_diffuse]
-    for index, name in enumerate(diffuse):
-        top.stairs(parts[name], edges, baseline=None, color=color(index + 1), label=literal(name))
-    if others := [counts for name, counts in parts.items() if name not in diffuse]:
-        top.stairs(np.sum(others, axis=0), edges, baseline=None, color=GREY, label="other sources")
-    top.stairs(total, edges, baseline=None, color=color(0), lw=2, label="model")
+    centers, total = fit.field.bins.centers / 1e3, fit.counts_spectrum()
+    step = partial(top.stairs, edges=edges, baseline=None)
+    for index, name in enumerate(source.name for source in fit.sources if source.is_diffuse):
+        step(fit.counts_spectrum(name), color=color(index + 1), label=literal(name))
+    if others := [source.name for source in fit.sources if not source.is_diffuse]:
+        step(fit.counts_spectrum(*others), color=GREY, label="other sources")
+    step(total, color=color(0), lw=2, label="model")
     top.errorbar(centers, observed, np.sqrt(observed), fmt="k.", label="photons")
     limits = max(min(total.min(), observed.min() + 1) / 30, 1e-3), 2 * max(*total, *observed, 1)
     top.set(xlim=(edges[0] / 1.1, edges[-1] * 1.1), ylim=limits, ylabel="photons in a bin")
@@ -90,7 +88,7 @@ def _spectrum(fit: TemplateFit) -> Plot:
     log_axis(top.yaxis)
     top.legend()
     bottom.axhspan(-2, 2, color=GREY, alpha=0.4, lw=0)
-    bottom.plot(centers, deviation(observed, total), "k.")
+    bottom.plot(centers, maps.by_bin, "k.")
     bottom.set(xlabel="energy (GeV)", ylabel="residual (sigma)")
     _warn(figure, fit)
     return Plot("counts-spectrum", figure, "The photons and the model in all fitted pixels.")
@@ -103,30 +101,20 @@ def _with_error(value: float, error: float) -> str:
 
 
 def _row(result: SourceFit) -> list[str]:
-    spectrum, row = result.source.spectrum, result.to_dict()
-    moved = {name: each for name, each in spectrum.parameters.items() if math.isfinite(each.error)}
-    values = [
-        f"{name}{'*' * each.free} {_with_error(each.value, each.error)}"
-        for name, each in moved.items()
-    ]
-    where = (
-        "" if result.source.is_diffuse else f"{row['ra_deg']:.3f}, {number(row['dec_deg'], '.3f')}"
-    )
+    source = result.source
+    moved = {name: p for name, p in source.spectrum.parameters.items() if math.isfinite(p.error)}
+    values = [f"{name}{'*' * p.free} {_with_error(p.value, p.error)}" for name, p in moved.items()]
+    where = ", ".join(number(angle, ".3f") for angle in source.position)
     if result.location:
         where += f" ± {number(result.location.radius_95, '.3f')} (new)"
-    return [
-        result.source.name,
-        where,
-        "" if result.source.is_diffuse else number(result.offset),
-        number(result.npred, ".1f"),
-        number(result.ts, ".1f"),
-        _with_error(result.flux, result.flux_error),
-        "; ".join(values),
-    ]
+    place = ("", "") if source.is_diffuse else (where, number(result.offset))
+    strength = number(result.npred, ".1f"), number(result.ts, ".1f")
+    flux = _with_error(result.flux, result.flux_error)
+    return [source.name, *place, *strength, flux, "; ".join(values)]
 
 
 def _source_tables(fit: TemplateFit) -> list[str | TextTable]:
-    ordered = sorted(fit.results.values(), key=lambda each: (each.offset, -each.npred))
+    ordered = sorted(fit.results.values(), key=lambda result: (result.offset, -result.npred))
     header = "Source", "RA, Dec (deg)", "Offset (deg)", "Counts", "TS", "Flux (1 / cm² s)", "Fitted"
     reading = (
         "The sources from the centre outwards. A star marks the parameters of the final fit. "
@@ -134,4 +122,4 @@ def _source_tables(fit: TemplateFit) -> list[str | TextTable]:
     )
     if len(ordered) > _ROWS:
         reading += f" The nearest {_ROWS} of {len(ordered)} are shown; the run's table has all."
-    return [reading, TextTable(header, [_row(each) for each in ordered[:_ROWS]])]
+    return [reading, TextTable(header, [_row(result) for result in ordered[:_ROWS]])]
