@@ -151,9 +151,9 @@ def fit_template_model(
     >>> import numpy as np
     >>> from astropy.coordinates import SkyCoord
     >>> from skycounts import emission, lat, sky, templatefit
+    >>> from skycounts.lat.folding.local_response import Channel, LocalResponse
     >>> energies, bins = np.array([5e2, 2e5]), sky.EnergyBins(["1 GeV", "10 GeV", "100 GeV"])
-    >>> front, all_sky = sky.Cuts(event_type=1), sky.HealpixGrid(1, "icrs")
-    >>> exposure = sky.Cube(all_sky, np.full((2, 12), 1e11), energies, front)
+    >>> exposure = sky.Cube(sky.HealpixGrid(1, "icrs"), np.full((2, 12), 1e11), energies)
     >>> profile = np.exp(-((np.r_[0, np.geomspace(1e-3, 90, 799)] / 0.2) ** 2))
     >>> psf = lat.EnergyPSF(energies, np.array([profile, profile]), np.full(2, 1e11))
     >>> toy = lat.Instrument(exposure_cube=exposure, psf_table=psf)
@@ -161,12 +161,12 @@ def fit_template_model(
     >>> glow = emission.Source("glow", emission.Isotropic(), spectrum)
     >>> spectrum = emission.Spectrum.of("PowerLaw", Prefactor=2e-12, Index=-2)
     >>> hidden = emission.Source("hidden", emission.Point(40.5, 20.5), spectrum)
-    >>> cone, times = sky.Cone(40, 20, 4), sky.Intervals.merged([3e8], [4e8])
-    >>> photons = lat.PhotonSimulator(
-    ...     [glow, hidden], toy, cone, ("1 GeV", "100 GeV"), times, dispersion=False
-    ... ).photons()
     >>> grid = sky.WcsGrid.around(SkyCoord(40, 20, unit="deg"), 4, 0.1)
-    >>> field = templatefit.bin_field(photons, toy, grid, bins, dispersion=False)
+    >>> response = LocalResponse([Channel(toy)], grid.center, bins, dispersion=False)
+    >>> empty = templatefit.BinnedField.from_counts(grid, response, np.zeros((2, 40, 40)))
+    >>> model = templatefit.TemplateFit.as_given(empty, [glow, hidden]).model_cube
+    >>> counts = np.random.default_rng(0).poisson(model)
+    >>> field = templatefit.BinnedField.from_counts(grid, response, counts)
     >>> [new] = templatefit.fit_template_model(field, [glow]).new_sources
     >>> print(f"{new.location.ra:.1f} {new.location.dec:.1f} {new.flux:.0e}")
     40.5 20.5 2e-09
