@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from skycounts.limits import Dwarf, DwarfData
+from skycounts.limits import Dwarf
+from skycounts.limits.dwarfs import DwarfData
 from skycounts.limits.madhat.joint_background import MatchedBackground
 from skycounts.limits.response import ideal_response
 from skycounts.limits.spectra import BinnedSpectra

@@ -6,8 +6,9 @@ from mock_dwarfs import COUNTS, EDGES, SPECTRA, GammaPoisson, draw_skies, mock_d
 from scipy import stats
 from scipy.optimize import brentq
 
-from skycounts.limits import Dwarf, DwarfData, LineSpectra, calibrated_limits, madhat_limits
-from skycounts.limits.calibrated.stack import Stack, constrained
+from skycounts.limits import Dwarf, LineSpectra, calibrated_limits, madhat_limits
+from skycounts.limits.calibrated.stack import Calibrated, constrained
+from skycounts.limits.dwarfs import DwarfData
 from skycounts.limits.response import ideal_response
 from skycounts.limits.signal import signal_counts
 
@@ -29,7 +30,7 @@ def counting(observed, background, error=0.0):
 
 
 def photons_at_limit(limits):
-    return limits.masses[0].dwarfs[0]["photons_at_limit"]
+    return limits.by_mass[0].dwarfs[0]["photons_at_limit"]
 
 
 @pytest.mark.parametrize(("observed", "background"), [(0, 1e-3), (1, 0.3), (12, 6.0), (420, 400.0)])
@@ -39,13 +40,13 @@ def test_a_counting_experiment_has_the_classical_limit(observed, background):
     for equal in False, True:
         limits = madhat_limits(counting(observed, background), None, equal_weights=equal)
         assert photons_at_limit(limits) == pytest.approx(exact, rel=1e-4)
-        assert limits.masses[0].p_value == pytest.approx(p_value, rel=1e-6)
+        assert limits.by_mass[0].p_value == pytest.approx(p_value, rel=1e-6)
         assert limits.to_dict()["limits"][0]["phi_pp_cm3_per_s_gev2"] == pytest.approx(
             exact / 1e30, rel=1e-4
         )
     limits = calibrated_limits(counting(observed, background), None)
     assert photons_at_limit(limits) == pytest.approx(exact, rel=0.025)
-    assert limits.masses[0].p_value == pytest.approx(p_value, rel=0.1)
+    assert limits.by_mass[0].p_value == pytest.approx(p_value, rel=0.1)
 
 
 def test_an_uncertain_j_factor_gives_the_averaged_limit():
@@ -66,13 +67,13 @@ def test_a_downward_fluctuation_never_gives_zero_or_a_lucky_limit():
     assert photons_at_limit(limits) == pytest.approx(
         stats.chi2.ppf(0.95, 2 * low + 2) / 2 - 100, rel=0.06
     )
-    assert limits.masses[0].strength == limits.masses[0].expected["low_68"]
+    assert limits.by_mass[0].strength == limits.by_mass[0].expected["low_68"]
 
 
 def test_madhat_statistic_matches_simulation():
     dwarfs, truths = mock_dwarfs(scatter=0)
     rng, signal = np.random.default_rng(1), signal_counts(dwarfs, SPECTRA)[1]
-    limit = madhat_limits(dwarfs, SPECTRA).masses[1]
+    limit = madhat_limits(dwarfs, SPECTRA).by_mass[1]
     weights, skies = signal / [truth.mean for truth in truths], draw_skies(truths, 40_000, rng)
     observed = np.sum(weights * [each.observed for each in dwarfs])
     with_signal = skies + rng.poisson(limit.strength * signal, skies.shape)
@@ -100,10 +101,10 @@ def test_limits_cover_and_p_values_are_uniform_on_correlated_backgrounds(mass, e
     rng, signal, stack = (
         np.random.default_rng(2),
         signal_counts(dwarfs, SPECTRA)[mass],
-        Stack(dwarfs, 16_000),
+        Calibrated(mocks=16_000).stack(dwarfs),
     )
     skies = draw_skies(truths, 3000, rng)
-    found = stack.test(signal, skies, 0.95)
+    found = stack.test(signal, skies)
     p_values = 1 - np.searchsorted(np.sort(found.discovery[3000:]), found.discovery[:3000]) / 16_000
     assert stats.kstest(p_values, "uniform").statistic < 0.035
     limits, bands = constrained(found, 3000)
@@ -111,7 +112,7 @@ def test_limits_cover_and_p_values_are_uniform_on_correlated_backgrounds(mass, e
     for strength in bands["median"] * np.array([0.7, 2, 10, 100]):
         brightness = 10 ** (error * rng.standard_normal((3000, len(dwarfs), 1)))
         injected = skies + rng.poisson(strength * signal * brightness)
-        coverage = np.mean(constrained(stack.test(signal, injected, 0.95), 3000)[0] >= strength)
+        coverage = np.mean(constrained(stack.test(signal, injected), 3000)[0] >= strength)
         print(f"coverage {coverage:.3f}")
         assert 0.937 < coverage < (1.01 if error else 0.965)
 
@@ -120,15 +121,18 @@ def test_limits_cover_and_p_values_are_uniform_on_correlated_backgrounds(mass, e
 @pytest.mark.parametrize("level", [1.0, 0.02])
 def test_no_power_is_lost_on_independent_poisson_backgrounds(level):
     dwarfs, truths = mock_dwarfs(scatter=0, level=level)
-    skies, stack = draw_skies(truths, 21, np.random.default_rng(3)), Stack(dwarfs, 8000)
+    skies, stack = (
+        draw_skies(truths, 21, np.random.default_rng(3)),
+        Calibrated(mocks=8000).stack(dwarfs),
+    )
     theirs = [
         madhat_limits(
             [replace(d, observed=n) for d, n in zip(dwarfs, sky, strict=True)], SPECTRA
-        ).masses
+        ).by_mass
         for sky in skies
     ]
     for mass, signal in enumerate(signal_counts(dwarfs, SPECTRA)):
-        ours = constrained(stack.test(signal, skies, 0.95), len(skies))[0]
+        ours = constrained(stack.test(signal, skies), len(skies))[0]
         assert np.median(ours) == pytest.approx(
             np.median([each[mass].strength or 0 for each in theirs]), rel=0.2
         )
@@ -140,7 +144,7 @@ def test_global_p_value_counts_independent_trials():
     observed[1] += round(2.5 * np.sqrt(observed[1]))
     lines = LineSpectra([f"{energy} MeV" for energy in EDGES[:4] * 1.1] + ["1 TeV"])
     limits = calibrated_limits([replace(dwarfs[0], observed=observed)], lines)
-    local = limits.masses[1].p_value
+    local = limits.by_mass[1].p_value
     assert local == pytest.approx(dwarfs[0].pmf[1, observed[1] :].sum(), rel=0.2)
     assert limits.global_p_value == pytest.approx(1 - (1 - local) ** 4, rel=0.2)
-    assert (limits.masses[4].strength, limits.masses[4].p_value) == (None, None)
+    assert (limits.by_mass[4].strength, limits.by_mass[4].p_value) == (None, None)

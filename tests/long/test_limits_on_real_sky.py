@@ -7,8 +7,9 @@ from mock_dwarfs import EDGES, SPECTRA
 from shared_data import SHARED, needs_data
 
 from skycounts import backgrounds, sky
-from skycounts.limits import Dwarf, DwarfData
-from skycounts.limits.calibrated.stack import Stack, constrained
+from skycounts.limits import Dwarf
+from skycounts.limits.calibrated.stack import Calibrated, constrained
+from skycounts.limits.dwarfs import DwarfData
 from skycounts.limits.madhat.joint_background import MatchedBackground
 from skycounts.limits.response import ideal_response
 from skycounts.limits.signal import signal_counts
@@ -31,17 +32,15 @@ def trial(distributions, skies, rng, injections):
         DwarfData(Dwarf("", 19), EDGES, skies[0, 0], response, np.ones((16, 1)), each)
         for each in distributions
     ]
-    stack, found = Stack(dwarfs, 4000, seed=int(rng.integers(2**31))), []
+    stack, found = Calibrated(mocks=4000, seed=int(rng.integers(2**31))).stack(dwarfs), []
     for signal in signal_counts(dwarfs, SPECTRA):
-        plain = stack.test(signal, skies, 0.95)
+        plain = stack.test(signal, skies)
         p_values = np.mean(
             plain.discovery[len(skies) :] >= plain.discovery[: len(skies), None], axis=1
         )
         strength = constrained(plain, len(skies))[1]["median"]
         repeated = np.repeat(skies, injections, axis=0)
-        injected = stack.test(
-            signal, repeated + rng.poisson(strength * signal, repeated.shape), 0.95
-        )
+        injected = stack.test(signal, repeated + rng.poisson(strength * signal, repeated.shape))
         found.append((p_values, np.mean(constrained(injected, len(repeated))[0] >= strength)))
     return found
 

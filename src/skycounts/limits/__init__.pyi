@@ -1,6 +1,5 @@
 from .calibrated.stack import calibrated_limits as calibrated_limits
 from .dwarfs import Dwarf as Dwarf
-from .dwarfs import DwarfData as DwarfData
 from .inputs import dwarf_from_photons as dwarf_from_photons
 from .inputs import dwarfs_from_madhat as dwarfs_from_madhat
 from .madhat.files import read_dwarf_set as read_dwarf_set

@@ -2,20 +2,36 @@
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
+from skycounts.backgrounds.models.distributions import CountDistribution
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
+from skycounts.core.units import scalar_in
 
 
 @dataclass(frozen=True)
 class Dwarf:
-    """`log10_j` is the J-factor in GeV2 / cm5 within `j_angle` deg; for decay, the D-factor.
+    """A dwarf galaxy's dark-matter halo, as seen from here.
 
-    Its errors are in dex, and positive. `scale_angle` is the NFW scale radius over the distance,
-    in deg; without it the halo counts as a point.
+    Parameters
+    ----------
+    name
+        For the results.
+    log10_j
+        The J-factor in GeV2 / cm5 within `j_angle`; for decay, the D-factor in GeV / cm2.
+    error_up, error_down
+        Its errors in dex, both positive.
+    scale_angle
+        The NFW scale radius over the distance, as an angle or in deg. Without it, a point.
+    j_angle
+        An angle, or in deg.
+
+    Examples
+    --------
+    >>> Dwarf("Draco", 18.83, 0.12, 0.12, scale_angle="30 arcmin").scale_angle
+    0.5
     """
 
     name: str
@@ -26,6 +42,9 @@ class Dwarf:
     j_angle: float = 0.5
 
     def __post_init__(self) -> None:
+        for key in "scale_angle", "j_angle":
+            if (angle := getattr(self, key)) is not None:
+                object.__setattr__(self, key, scalar_in("deg", angle))
         if not 5 < self.log10_j < 30:
             raise InputError(f"{self.name}: expected log10 of the J-factor, not {self.log10_j:g}.")
         if not (0 <= self.error_up <= 5 and 0 <= self.error_down <= 5):
@@ -37,13 +56,6 @@ class Dwarf:
     def log_errors(self) -> tuple[float, float]:
         """Down and up, in the natural logarithm."""
         return self.error_down * math.log(10), self.error_up * math.log(10)
-
-
-class Background(Protocol):
-    """The distribution of the background counts in all bins together."""
-
-    def draw(self, size: int, rng: np.random.Generator) -> Ints:
-        """Counts of shape (size, bins)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +74,7 @@ class DwarfData:
     observed: Ints
     response: Response
     pmf: Floats  # the background's chance of 0, 1, ... counts in each bin, shape (bins, counts)
-    background: Background | None = None  # with the correlation between bins
+    background: CountDistribution | None = None  # with the correlation between bins
 
     @property
     def notes(self) -> list[str]:

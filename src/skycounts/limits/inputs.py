@@ -6,10 +6,12 @@ from difflib import get_close_matches
 
 import numpy as np
 
+from skycounts.backgrounds.models.distributions import CountDistribution
 from skycounts.backgrounds.sampling import ApertureSamples
 from skycounts.core.errors import InputError, about, unknown
+from skycounts.core.units import QuantityLike
 from skycounts.lat.response.instrument import Instrument
-from skycounts.limits.dwarfs import Background, Dwarf, DwarfData
+from skycounts.limits.dwarfs import Dwarf, DwarfData
 from skycounts.limits.madhat.files import MadhatData
 from skycounts.limits.madhat.joint_background import MatchedBackground
 from skycounts.limits.response import ideal_response, instrument_response, typical_response
@@ -23,25 +25,39 @@ def dwarfs_from_madhat(
     *,
     ideal: bool = False,
     decay: bool = False,
-    energy: tuple[float, float] | None = None,
-    aperture_radius: float | None = None,
+    energy: QuantityLike = None,
+    aperture_radius: QuantityLike = None,
 ) -> list[DwarfData]:
-    """`ideal` counts every photon, as MADHAT does. Otherwise a typical response is applied."""
-    energy, aperture_radius = data.checked_setup(energy, aperture_radius)
-    edges, found = np.geomspace(*energy, data.observed.shape[1] + 1), []
+    """The counts, background and response of each dwarf of a set, from MADHAT's files.
+
+    Parameters
+    ----------
+    data
+        From `read_madhat`.
+    dwarfs
+        By their IDs, as from `read_dwarf_set`.
+    ideal
+        Count every photon, as `madhat_limits` needs. Otherwise a typical response is applied.
+    decay
+        Whether the halos shine by decay, which makes them wider.
+    energy, aperture_radius
+        The range of the logarithmic bins and the aperture; plain numbers are in MeV and deg.
+        Default: what the files state, or else MADHAT's 1 to 100 GeV and 0.5 deg.
+    """
+    (low, high), radius = data.checked_setup(energy, aperture_radius)
+    edges, found = np.geomspace(low, high, data.observed.shape[1] + 1), []
     for number, dwarf in dwarfs.items():
         with about(dwarf.name):
             if not 1 <= number <= len(data.observed):
                 raise InputError(f"unknown dwarf. The data have the IDs 1 to {len(data.observed)}.")
-            observed, exposure, pmf = (
-                part[number - 1] for part in (data.observed, data.exposure, data.pmf)
-            )
+            row = number - 1
+            observed, exposure, pmf = data.observed[row], data.exposure[row], data.pmf[row]
             response = (
                 ideal_response(edges, exposure)
                 if ideal
-                else typical_response(dwarf, edges, exposure, aperture_radius, decay)
+                else typical_response(dwarf, edges, exposure, radius, decay)
             )
-            total = None if data.total_pmf is None else data.total_pmf[number - 1]
+            total = None if data.total_pmf is None else data.total_pmf[row]
             background = None if total is None else MatchedBackground(pmf, total)
             found.append(DwarfData(dwarf, edges, observed, response, pmf, background))
     return found
@@ -50,16 +66,32 @@ def dwarfs_from_madhat(
 def dwarf_from_photons(
     dwarf: Dwarf,
     samples: ApertureSamples,
-    background: Background,
+    background: CountDistribution,
     instrument: Instrument,
     *,
     ideal: bool = False,
     decay: bool = False,
 ) -> DwarfData:
-    """`ideal` counts every photon, as MADHAT does, with the exposure at each bin's centre."""
+    """The counts, background and response of the dwarf at the centre of `samples`.
+
+    Parameters
+    ----------
+    dwarf
+        Its J-factor and extent.
+    samples
+        From `backgrounds.sample_field`.
+    background
+        Such as ``backgrounds.Recommended().at_target(samples)``.
+    instrument
+        Gives the exposure, PSF and energy dispersion.
+    ideal
+        Count every photon, as `madhat_limits` needs, with the exposure at each bin's centre.
+    decay
+        Whether the halo shines by decay, which makes it wider.
+    """
     edges, center = samples.bins.edges, samples.field.center
     if ideal:
-        exposure = instrument.exposure(center[:, None], np.sqrt(edges[1:] * edges[:-1]))
+        exposure = instrument.exposure(center[:, None], samples.bins.centers)
         response = ideal_response(edges, exposure[:, 0])
     else:
         response = instrument_response(

@@ -69,11 +69,7 @@ def ideal_response(edges: Floats, exposure: Floats | float) -> Response:
 
 
 def typical_response(
-    dwarf: Dwarf,
-    edges: Floats,
-    exposure: Floats | float,
-    aperture: float = 0.5,
-    decay: bool = False,
+    dwarf: Dwarf, edges: Floats, exposure: Floats | float, aperture: float, decay: bool
 ) -> Response:
     """For data that come with an exposure in cm2 s, and nothing else. See `TYPICAL`."""
     true_edges, energies = _true_energies(edges)
@@ -87,8 +83,8 @@ def instrument_response(
     edges: Floats,
     instrument: Instrument,
     direction: Floats,
-    aperture: float = 0.5,
-    decay: bool = False,
+    aperture: float,
+    decay: bool,
 ) -> Response:
     """With the exposure, PSF and energy dispersion at the ICRS unit vector `direction`."""
     true_edges, energies = _true_energies(edges)

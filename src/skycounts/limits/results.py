@@ -13,9 +13,9 @@ class MassLimit:
     """Strengths are sigma v in cm3 / s, or the decay rate in 1 / s. None means no limit."""
 
     mass: float  # GeV
-    photons: float  # of one annihilation or decay, in the data's energies
-    strength: float | None
-    p_value: float | None  # local, for an excess with this spectrum
+    photons: float = 0.0  # of one annihilation or decay, in the data's energies
+    strength: float | None = None
+    p_value: float | None = None  # local, for an excess with this spectrum
     remark: str | None = None
     expected: Mapping[str, float] = field(default_factory=dict)  # quantiles without a signal
     j_envelope: Mapping[str, float | None] = field(default_factory=dict)
@@ -24,10 +24,23 @@ class MassLimit:
 
 @dataclass(frozen=True, repr=False)
 class Limits:
+    """Limits against mass, from one method and one spectrum. It prints as its `verdict`.
+
+    Attributes
+    ----------
+    by_mass
+        For each mass: its `mass` in GeV, the limit's `strength` (sigma v in cm3 / s, or the decay
+        rate in 1 / s; None where there is no limit), its local `p_value` and `expected` quantiles.
+    global_p_value
+        The chance, without a signal, of so small a local p-value at any of the masses.
+    notes
+        What must be read along with the limits.
+    """
+
     method: str
     confidence: float
     decay: bool
-    masses: Sequence[MassLimit]
+    by_mass: Sequence[MassLimit]
     global_p_value: float | None
     notes: Sequence[str]
     model_independent: bool = False
@@ -52,39 +65,39 @@ class Limits:
         return 1 / strength if self.decay else strength
 
     @property
+    def headline(self) -> MassLimit | None:
+        """The limit at the mass nearest to 100 GeV."""
+        found = [limit for limit in self.by_mass if limit.strength]
+        return min(found, key=lambda limit: abs(math.log(limit.mass / 100)), default=None)
+
+    @property
     def verdict(self) -> str:
         """The answer in a sentence."""
-        found = [limit for limit in self.masses if limit.strength]
-        if not found:
-            return f"No limit could be set: {self.masses[0].remark}"
-        limit = min(found, key=lambda each: abs(math.log(each.mass / 100)))
+        if not (limit := self.headline):
+            return f"No limit could be set: {self.by_mass[0].remark}"
         value, level = self.value(limit, limit.strength), f"{100 * self.confidence:g}% confidence"
         unit = "/ s / GeV" if self.decay else "cm3 / s / GeV2"
         bound = f"the lifetime > {value:.2g} s" if self.decay else f"sigma v < {value:.2g} cm3 / s"
-        text = (
-            f"Phi_PP < {value:.2g} {unit}"
-            if self.model_independent
-            else f"At {limit.mass:g} GeV, {bound}"
-        )
-        text += f" at {level}."
-        best = min((m for m in self.masses if m.p_value), key=lambda m: m.p_value or 1)
+        phi, text = f"Phi_PP < {value:.2g} {unit}", f"At {limit.mass:g} GeV, {bound}"
+        text = f"{phi if self.model_independent else text} at {level}."
+        best = min((m for m in self.by_mass if m.p_value), key=lambda m: m.p_value or 1)
         where = "" if self.model_independent else f" at {best.mass:g} GeV"
         text += f" The largest excess has a local p = {best.p_value:.2g}{where}"
-        return text + (
-            f", and a global p = {self.global_p_value:.2g}." if self.global_p_value else "."
-        )
+        overall = self.global_p_value
+        return text + (f", and a global p = {overall:.2g}." if overall else ".")
 
     def __repr__(self) -> str:
         return self.verdict
 
     def _repr_html_(self) -> str:
-        rows = [(m.mass, self.value(m, m.strength), m.p_value) for m in self.masses]
+        rows = [(m.mass, self.value(m, m.strength), m.p_value) for m in self.by_mass]
         return html_summary(self.verdict, ("mass_gev", self.quantity, "p_value"), rows, self.notes)
 
     def to_dict(self) -> dict[str, Any]:
+        """The body of `result.json`."""
         rows = []
-        for limit in self.masses:
-            expected = {key: self.value(limit, each) for key, each in limit.expected.items()}
+        for limit in self.by_mass:
+            expected = {key: self.value(limit, band) for key, band in limit.expected.items()}
             if self.quantity == "lifetime_s":  # the inverse turns the bands around
                 expected = dict(zip(expected, reversed(expected.values()), strict=True))
             rows.append(

@@ -11,8 +11,9 @@ from astropy import units as u
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, about
 from skycounts.core.text_tables import read_numbers
-from skycounts.core.units import QuantityLike, values_in
+from skycounts.core.units import QuantityLike, in_unit, values_in
 from skycounts.emission.dark_matter.pppc import PPPCTable, integrals_between
+from skycounts.sky.energy import EnergyBins
 
 MADHAT_RANGE = (1e3, 1e5)  # MeV
 MAX_MASSES = 1000
@@ -23,14 +24,14 @@ class Spectra(ABC):
     decay: bool = False
 
     @abstractmethod
-    def photons(self, edges: Floats) -> Floats:
-        """Between consecutive true energies in MeV, shape (masses, bins)."""
+    def photons(self, edges: QuantityLike) -> Floats:
+        """Between consecutive true energies (plain numbers are in MeV), shape (masses, bins)."""
 
-    def folding_weights(self, edges: Floats) -> Floats:
+    def folding_weights(self, edges: QuantityLike) -> Floats:
         """What multiplies a smooth response that is known at the centres of these true bins."""
         return self.photons(edges)
 
-    def require_bins(self, edges: Floats) -> None:  # noqa: B027
+    def _require_bins(self, edges: Floats) -> None:  # noqa: B027
         """Raise unless the spectra can be given in these measured bins."""
 
 
@@ -52,15 +53,19 @@ class ChannelSpectra(Spectra):
         with about("with half of the decaying mass for each particle") if decay else nullcontext():
             self.photons(np.array(MADHAT_RANGE))
 
-    def photons(self, edges: Floats) -> Floats:
-        each = self.masses / (2 if self.decay else 1)
-        return np.array(
-            [self._table.photons(self._channel, m * u.GeV, edges * u.MeV) for m in each]
-        )
+    def photons(self, edges: QuantityLike) -> Floats:
+        masses, edges = self.masses / (2 if self.decay else 1), in_unit("MeV", edges) * u.MeV
+        return np.array([self._table.photons(self._channel, m * u.GeV, edges) for m in masses])
 
 
 class LineSpectra(Spectra):
-    """Two photons, each with the mass as its energy; in a decay, with half of it."""
+    """Two photons, each with the mass as its energy; in a decay, with half of it.
+
+    Examples
+    --------
+    >>> LineSpectra(["5 GeV", "50 GeV"]).photons(["1 GeV", "10 GeV", "100 GeV"]).tolist()
+    [[2.0, 0.0], [0.0, 2.0]]
+    """
 
     def __init__(self, masses: QuantityLike, decay: bool = False) -> None:
         self.masses, self.decay = _masses(masses), decay
@@ -69,15 +74,15 @@ class LineSpectra(Spectra):
     def _energies(self) -> Floats:
         return 1e3 * self.masses / (2 if self.decay else 1)
 
-    def photons(self, edges: Floats) -> Floats:
-        energy = self._energies[:, None]
+    def photons(self, edges: QuantityLike) -> Floats:
+        energy, edges = self._energies[:, None], in_unit("MeV", edges)
         return np.where((edges[:-1] < energy) & (energy <= edges[1:]), 2.0, 0.0)
 
-    def folding_weights(self, edges: Floats) -> Floats:
+    def folding_weights(self, edges: QuantityLike) -> Floats:
         """They interpolate the response to the line's own energy."""
         from scipy.interpolate import CubicSpline
 
-        centers = np.log(edges[1:] * edges[:-1]) / 2
+        centers = np.log(EnergyBins(in_unit("MeV", edges) * u.MeV).centers)
         spline = CubicSpline(centers, np.eye(len(centers)), extrapolate=False)
         return np.asarray(2 * np.nan_to_num(spline(np.log(self._energies))))
 
@@ -95,7 +100,7 @@ class BinnedSpectra(Spectra):
     def edges(self) -> Floats:
         return np.geomspace(*self.energy, self.binned.shape[1] + 1)
 
-    def require_bins(self, edges: Floats) -> None:
+    def _require_bins(self, edges: Floats) -> None:
         if not np.isclose(edges[:, None], self.edges, rtol=1e-4).any(axis=1).all():
             ours, theirs = (
                 f"{len(e) - 1} from {e[0] / 1e3:g} to {e[-1] / 1e3:g} GeV"
@@ -106,7 +111,8 @@ class BinnedSpectra(Spectra):
                 "Use a spectrum in the data's bins, or a channel or a table of dN/dE."
             )
 
-    def photons(self, edges: Floats) -> Floats:
+    def photons(self, edges: QuantityLike) -> Floats:
+        edges = in_unit("MeV", edges)
         below = np.cumsum(np.c_[np.zeros(len(self.masses)), self.binned], axis=1)
         return np.diff([np.interp(-1 / edges, -1 / self.edges, row) for row in below])
 
@@ -119,13 +125,9 @@ class TabulatedSpectra(Spectra):
     curves: list[tuple[Floats, Floats]]  # energies in GeV, and dN/dE per GeV
     decay: bool = False
 
-    def photons(self, edges: Floats) -> Floats:
-        return np.array(
-            [
-                integrals_between(np.log(energy), energy * density, np.log(edges / 1e3))
-                for energy, density in self.curves
-            ]
-        )
+    def photons(self, edges: QuantityLike) -> Floats:
+        logs = np.log(in_unit("MeV", edges) / 1e3)
+        return np.array([integrals_between(np.log(e), e * dnde, logs) for e, dnde in self.curves])
 
 
 def read_binned_spectra(path: str | Path, decay: bool = False) -> BinnedSpectra:
@@ -149,7 +151,7 @@ def read_tabulated_spectra(path: str | Path, decay: bool = False) -> TabulatedSp
             raise InputError("expected three columns: mass and energy in GeV, and dN/dE per GeV.")
         rows = rows[np.lexsort(rows.T[1::-1])]
         masses, first = np.unique(rows[:, 0], return_index=True)
-        curves = [(part[:, 1], part[:, 2]) for part in np.split(rows, first[1:])]
+        curves = [(curve[:, 1], curve[:, 2]) for curve in np.split(rows, first[1:])]
         for mass, (energy, _) in zip(masses, curves, strict=True):
             if len(energy) < 2 or not np.diff(energy).all() or energy[0] > mass:
                 raise InputError(f"the mass {mass:g} needs 2 or more distinct energies, in GeV.")

@@ -15,17 +15,9 @@ from skycounts.commands.run import Outcome, Run, start_run
 from skycounts.core.errors import InputError, about
 from skycounts.core.progress import progress
 from skycounts.emission.dark_matter.pppc import read_pppc
-from skycounts.limits import spectra
-from skycounts.limits.calibrated.stack import calibrated_limits
+from skycounts.limits import inputs, spectra
 from skycounts.limits.dwarfs import DwarfData
-from skycounts.limits.inputs import (
-    dwarf_from_photons,
-    dwarf_of_target,
-    dwarfs_from_madhat,
-    require_apart,
-)
 from skycounts.limits.madhat import files as madhat_files
-from skycounts.limits.madhat.stack import madhat_limits
 from skycounts.limits.response import TYPICAL, guard_radius
 from skycounts.limits.results import Limits
 from skycounts.report.limits.limits import limits_report
@@ -45,12 +37,7 @@ def run_limits(
             dwarfs, notes = _from_files(config)
         else:
             dwarfs, notes, simulated = _from_photons(config, run)
-        if config.method == "madhat":
-            limits = madhat_limits(dwarfs, emitted, config.confidence, config.weights == "equal")
-        else:
-            limits = calibrated_limits(
-                dwarfs, emitted, config.confidence, mocks=config.mocks, seed=config.seed
-            )
+        limits = config.build().limits(dwarfs, emitted)
         run.write_table("limits.ecsv", _table(limits))
         result = {"process": config.process, "n_dwarfs": len(dwarfs), **limits.to_dict()}
         return run.finish(result, limits_report(limits, notes, simulated))
@@ -68,7 +55,7 @@ def _spectra(settings: SpectrumSettings, decay: bool) -> spectra.Spectra:
 
 
 def _from_files(config: FileLimitsConfig) -> tuple[list[DwarfData], list[str]]:
-    files, ideal = config.data, config.method == "madhat"
+    files, ideal = config.data, config.build().ideal
     names = madhat_files.read_dwarf_names(files.names) if files.names else None
     listed = madhat_files.read_dwarf_set(config.dwarfs, names)
     data = madhat_files.read_madhat(files.observed, files.pmf, None if ideal else files.total_pmf)
@@ -80,7 +67,7 @@ def _from_files(config: FileLimitsConfig) -> tuple[list[DwarfData], list[str]]:
     with about(files.observed):
         setup = data.checked_setup(files.energy, files.aperture_radius)
     with about(config.dwarfs):
-        dwarfs = dwarfs_from_madhat(
+        dwarfs = inputs.dwarfs_from_madhat(
             data,
             listed,
             ideal=ideal,
@@ -99,31 +86,24 @@ def _from_photons(config: PhotonLimitsConfig, run: Run) -> tuple[list[DwarfData]
     if isinstance(config.dwarfs, Path):
         targets = read_targets(config.dwarfs)
         with about(config.dwarfs):
-            listed = [dwarf_of_target(target) for target in targets]
+            listed = [inputs.dwarf_of_target(target) for target in targets]
     else:
-        targets = [each.build() for each in config.dwarfs]
-        listed = [each.dwarf() for each in config.dwarfs]
-    require_apart(targets, config.sampling.aperture_radius)
-    fields, dwarfs, notes = TargetReader(config), [], list[str]()
-    fields.prepare(targets, run.checkpoints())
+        targets = [dwarf.build() for dwarf in config.dwarfs]
+        listed = [dwarf.dwarf() for dwarf in config.dwarfs]
+    inputs.require_apart(targets, config.sampling.aperture_radius)
+    reader, dwarfs, notes = TargetReader(config), [], list[str]()
+    ideal, decay = config.build().ideal, config.process == "decay"
+    reader.prepare(targets, run.checkpoints())
     with progress("Modelling the backgrounds", len(targets)) as advance:
         for target, dwarf in zip(targets, listed, strict=True):
             with about(f"dwarf '{dwarf.name}'"):
-                field, model = fields.around(target), Recommended(guard_radius=guard_radius(dwarf))
-                assert field.instrument is not None
-                options = {"ideal": config.method == "madhat", "decay": config.process == "decay"}
-                dwarfs.append(
-                    dwarf_from_photons(
-                        dwarf,
-                        field.samples,
-                        model.at_target(field.samples),
-                        field.instrument,
-                        **options,
-                    )
-                )
-            notes += [*field.notes, *model.notes(field.samples)]
+                data, model = reader.around(target), Recommended(guard_radius=guard_radius(dwarf))
+                assert data.instrument is not None
+                measured = dwarf, data.samples, model.at_target(data.samples), data.instrument
+                dwarfs.append(inputs.dwarf_from_photons(*measured, ideal=ideal, decay=decay))
+            notes += [*data.notes, *model.notes(data.samples)]
             advance(1)
-    return dwarfs, list(dict.fromkeys(notes)), fields.simulated
+    return dwarfs, list(dict.fromkeys(notes)), reader.simulated
 
 
 def _table(limits: Limits) -> Table:

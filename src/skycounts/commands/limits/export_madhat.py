@@ -27,10 +27,10 @@ def run_export_madhat(config: ExportConfig, out: Path, overwrite: bool = False) 
     with start_run("export-madhat", config, out, overwrite) as run:
         targets, edges = result["targets"], np.array(result["energy_edges_gev"])
         names = [target["name"] for target in targets]
-        for each in result["left_out"]:
-            if each["name"] not in names:
+        for failed in result["left_out"]:
+            if failed["name"] not in names:
                 raise InputError(
-                    f"target '{each['name']}' failed in that run, so the later IDs would shift. "
+                    f"target '{failed['name']}' failed in that run, so the later IDs would shift. "
                     "Remove it from the targets, and run again."
                 )
         setup = Setup((1e3 * edges[0], 1e3 * edges[-1]), result["aperture_radius_deg"])

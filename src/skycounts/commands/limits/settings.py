@@ -1,5 +1,6 @@
 """The configuration of `skycounts limits`."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,8 +17,13 @@ from skycounts.commands.settings.base import (
 )
 from skycounts.commands.settings.lat import EnergyRange
 from skycounts.commands.settings.physics import GeV
-from skycounts.core.errors import InputError, about
+from skycounts.core.errors import InputError, about, unknown
+from skycounts.limits.calibrated.stack import Calibrated
 from skycounts.limits.dwarfs import Dwarf
+from skycounts.limits.madhat.stack import Madhat
+from skycounts.limits.method import Method
+
+METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (Calibrated, Madhat)}
 
 
 class SpectrumSettings(Settings):
@@ -43,7 +49,7 @@ class SpectrumSettings(Settings):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        kinds = sum(each is not None for each in (self.binned, self.dnde, self.channel))
+        kinds = sum(kind is not None for kind in (self.binned, self.dnde, self.channel))
         if kinds != 1 or (self.channel is None) != (self.masses is None):
             raise InputError("give one of: binned; dnde; or channel and masses.")
         return self
@@ -54,19 +60,26 @@ class LimitSettings(Config):
     """Without one, data in a single bin give the model-independent limit on Phi_PP."""
     process: Literal["annihilation", "decay"] = "annihilation"
     """For decay, the dwarfs' J columns hold log10 D, in GeV / cm2."""
-    method: Literal["calibrated", "madhat"] = "calibrated"
+    method: str = Calibrated.name
+    """`calibrated`, or `madhat`."""
     weights: Literal["optimal", "equal"] = "optimal"
     """`equal` is for `method: madhat`."""
-    confidence: float = Field(0.95, ge=0.6, le=0.999)
+    confidence: float = Field(Method.confidence, ge=0.6, le=0.999)
     """The default method needs at least 0.9."""
-    mocks: int = Field(40_000, ge=2000, le=1_000_000)
+    mocks: int = Field(Calibrated.mocks, ge=2000, le=1_000_000)
     """Skies without a signal. They set the least p-value, and the noise of the limits."""
 
     @model_validator(mode="after")
-    def _weights_need_madhat(self) -> Self:
-        if self.weights == "equal" and self.method != "madhat":
+    def _known_method(self) -> Self:
+        if self.method not in METHODS:
+            raise unknown("method", self.method, METHODS)
+        if self.weights == "equal" and not hasattr(self.build(), "weights"):
             raise InputError("equal weights belong to `method: madhat`. Set that, or remove them.")
         return self
+
+    def build(self) -> Method:
+        kind = METHODS[self.method]
+        return kind(**{option.name: getattr(self, option.name) for option in fields(kind)})
 
 
 class MadhatFiles(Settings):
@@ -122,10 +135,10 @@ class DwarfSettings(TargetSettings):
     error_down: float | None = None
     scale_angle: Degrees | None = None
     """The NFW scale radius over the distance. Default: a point."""
-    j_angle: Degrees = 0.5
+    j_angle: Degrees = Dwarf.j_angle
 
     def dwarf(self) -> Dwarf:
-        errors = (self.error if own is None else own for own in (self.error_up, self.error_down))
+        errors = (self.error if side is None else side for side in (self.error_up, self.error_down))
         up, down = map(abs, errors)
         return Dwarf(self.name, self.log10_j, up, down, self.scale_angle, self.j_angle)
 
@@ -156,9 +169,5 @@ def read_limits_config(
     with about(path):
         content = read_yaml(path)
     data = content.get("data")
-    from_photons = "catalog" in content or (
-        isinstance(data, dict) and {"events", "cube"} & set(data)
-    )
-    return (
-        PhotonLimitsConfig.read(path, seed) if from_photons else FileLimitsConfig.read(path, seed)
-    )
+    photons = "catalog" in content or (isinstance(data, dict) and {"events", "cube"} & set(data))
+    return PhotonLimitsConfig.read(path, seed) if photons else FileLimitsConfig.read(path, seed)

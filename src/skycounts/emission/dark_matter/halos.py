@@ -4,17 +4,19 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
-from skycounts.core.units import QuantityLike, values_in
+from skycounts.core.units import QuantityLike, in_unit, scalar_in, values_in
 from skycounts.emission.galaxy.sightlines import KPC, SUN_DISTANCE, SphericalBrightness
 
 
 @dataclass(frozen=True, kw_only=True)
 class Halo(ABC):
-    """A spherical halo with `local_density` GeV / cm3 at the Sun, `distance` from its centre."""
+    """A spherical halo with `local_density` GeV / cm3 at the Sun, `distance` from its centre.
+
+    It ends at `radius`. Each takes a `Quantity`; plain lengths are in kpc.
+    """
 
     scale_radius: float = 20.0
     local_density: float = 0.3
@@ -22,17 +24,20 @@ class Halo(ABC):
     radius: float = 200.0
 
     def __post_init__(self) -> None:
-        if not min(self.scale_radius, self.local_density, self.distance, self.radius) > 0:
-            raise InputError("a halo's radii, distance and local density must be positive.")
+        for key in "scale_radius", "distance", "radius", "local_density":
+            value = scalar_in("GeV / cm3" if key == "local_density" else "kpc", getattr(self, key))
+            if not value > 0:
+                raise InputError("a halo's radii, distance and local density must be positive.")
+            object.__setattr__(self, key, value)
 
     @abstractmethod
     def _shape(self, x: Floats) -> Floats:
         """The density, up to a factor, at x scale radii."""
 
-    def density(self, radius: ArrayLike) -> Floats:
-        """In GeV / cm3."""
+    def density(self, radius: QuantityLike) -> Floats:
+        """In GeV / cm3, at lengths from the centre. Plain numbers are in kpc."""
         at_sun = self._shape(np.array(self.distance / self.scale_radius))
-        x = np.asarray(radius, dtype=float) / self.scale_radius
+        x = in_unit("kpc", radius) / self.scale_radius
         return self.local_density * self._shape(x) / at_sun
 
     def _squared(self, scale: float) -> SphericalBrightness:
@@ -59,7 +64,16 @@ class Halo(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class NFW(Halo):
-    """The generalised NFW profile, x^-slope (1 + x)^(slope - 3)."""
+    """The generalised NFW profile, x^-slope (1 + x)^(slope - 3), at x scale radii.
+
+    `scale_radius`, the Sun's `distance` and the outer `radius` are lengths, or in kpc.
+    `local_density` is that at the Sun, in GeV / cm3.
+
+    Examples
+    --------
+    >>> round(float(NFW().density("8500 pc")), 3)
+    0.3
+    """
 
     slope: float = 1.0
 
@@ -76,7 +90,7 @@ class NFW(Halo):
 
 @dataclass(frozen=True, kw_only=True)
 class Einasto(Halo):
-    """exp(-2 x^alpha / alpha)."""
+    """The profile exp(-2 x^alpha / alpha), at x scale radii. The other fields are `NFW`'s."""
 
     alpha: float = 0.17
 
@@ -91,7 +105,7 @@ class Einasto(Halo):
 
 @dataclass(frozen=True, kw_only=True)
 class Burkert(Halo):
-    """The cored profile 1 / ((1 + x) (1 + x^2))."""
+    """The cored profile 1 / ((1 + x) (1 + x^2)), at x scale radii, with `NFW`'s fields."""
 
     scale_radius: float = 9.0
 

@@ -42,9 +42,9 @@ def construct(
 
     The first `n_tests` mocks give the expected limits, and the last ones get a signal added.
     """
-    information = np.array([each.gain**2 / (each.background + 1) for each in summaries])
+    information = np.array([dwarf.gain**2 / (dwarf.background + 1) for dwarf in summaries])
     # Centred on about the limit of the dwarf that is the most sensitive if its J-factor is low.
-    center = np.min(-0.5 * np.log(information) + [each.log_errors[0] for each in summaries])
+    center = np.min(-0.5 * np.log(information) + [dwarf.log_errors[0] for dwarf in summaries])
     low = -0.5 * math.log(information.sum()) - 2
     for high in center + 3 + _WIDER * np.arange(8):
         strengths = np.exp(np.arange(low, high, STEP))
@@ -104,15 +104,18 @@ def _scan(
 
     # Looking for a signal, the score is taken at half of the median limit.
     node = int(np.searchsorted(strengths[:-1], np.median(limits[n_observed:]) / 2))
-    parts = np.zeros((len(tables), 1, len(sums[0])))
-    for part, (table, shares) in zip(parts, tables, strict=True):
-        add_scores(part, table[node : node + 1], shares)
-    variances = parts[:, 0, n_observed:].var(axis=1)
+    by_dwarf = np.zeros((len(tables), 1, len(sums[0])))
+    for scores, (table, shares) in zip(by_dwarf, tables, strict=True):
+        add_scores(scores, table[node : node + 1], shares)
+    variances = by_dwarf[:, 0, n_observed:].var(axis=1)
     excesses = [
-        (each[0] - each[n_observed:].mean()) / max(each[n_observed:].std(), 1e-9) for each in sums
+        (row[0] - row[n_observed:].mean()) / max(row[n_observed:].std(), 1e-9) for row in sums
     ]
     return Construction(
-        limits, parts.sum(axis=0)[0], variances / max(variances.sum(), 1e-300), np.array(excesses)
+        limits,
+        by_dwarf.sum(axis=0)[0],
+        variances / max(variances.sum(), 1e-300),
+        np.array(excesses),
     )
 
 

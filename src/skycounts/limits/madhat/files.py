@@ -11,6 +11,7 @@ import numpy as np
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, about
 from skycounts.core.text_tables import read_numbers, read_text
+from skycounts.core.units import QuantityLike, degrees, in_unit
 from skycounts.limits.dwarfs import Dwarf
 from skycounts.limits.spectra import MADHAT_RANGE
 
@@ -22,7 +23,7 @@ class Setup(NamedTuple):
     aperture_radius: float = 0.5  # deg
 
     def __str__(self) -> str:
-        low, high = (each / 1e3 for each in self.energy)
+        low, high = (edge / 1e3 for edge in self.energy)
         return f"{low:.9g} to {high:.9g} GeV, aperture radius {self.aperture_radius:.9g} deg"
 
     @classmethod
@@ -47,10 +48,11 @@ class MadhatData:
     total_pmf: Floats | None = None  # shape (dwarfs, counts)
     setup: Setup | None = None  # MADHAT's own files do not state it
 
-    def checked_setup(self, energy: tuple[float, float] | None, radius: float | None) -> Setup:
+    def checked_setup(self, energy: QuantityLike, radius: QuantityLike) -> Setup:
         """What is given, or else what the files state, or else MADHAT's."""
         default = self.setup or Setup()
-        setup = Setup(energy or default.energy, radius or default.aperture_radius)
+        low, high = in_unit("MeV", default.energy if energy is None else energy).tolist()
+        setup = Setup((low, high), degrees(default.aperture_radius if radius is None else radius))
         if self.setup and not np.allclose(np.hstack(setup), np.hstack(default)):
             raise InputError(f"the files state {default}, not {setup}. Leave those settings out.")
         return setup
@@ -107,7 +109,17 @@ def _read_pmf(path: str | Path, dwarfs: int, bins: int) -> Floats:
 def read_madhat(
     observed: str | Path, pmf: str | Path, total_pmf: str | Path | None = None
 ) -> MadhatData:
-    """Read files such as nobs8bpd.dat and pmf8bpd.dat, and for their totals pmf1b.dat."""
+    """Read MADHAT's counts and backgrounds, for `dwarfs_from_madhat`.
+
+    Parameters
+    ----------
+    observed
+        Rows of ID, bin, photons and exposure in cm2 s, such as nobs8bpd.dat.
+    pmf
+        The chance of each background count in each dwarf and bin, such as pmf8bpd.dat.
+    total_pmf
+        The same for all bins together, such as pmf1b.dat. `madhat_limits` does without it.
+    """
     with about(observed):
         rows = read_numbers(observed, columns=4)
         rows = rows[np.lexsort(rows.T[1::-1])]
@@ -124,15 +136,10 @@ def read_madhat(
             raise InputError(f"ID {labels[rows[:, 3].argmin(), 0]} has no positive exposure.")
         counts = _whole(rows[:, 2], "the counts", 0).reshape(shape)
         setup = Setup.stated_in(read_text(observed))
-    each = _read_pmf(pmf, *counts.shape)
-    total = each if shape[1] == 1 else total_pmf and _read_pmf(total_pmf, shape[0], 1)
-    return MadhatData(
-        counts,
-        rows[:, 3].reshape(shape),
-        each,
-        total[:, 0] if isinstance(total, np.ndarray) else None,
-        setup,
-    )
+    by_bin = _read_pmf(pmf, *counts.shape)
+    totals = pmf if shape[1] == 1 else total_pmf
+    total = _read_pmf(totals, shape[0], 1)[:, 0] if totals else None
+    return MadhatData(counts, rows[:, 3].reshape(shape), by_bin, total, setup)
 
 
 def write_observed(
@@ -141,13 +148,8 @@ def write_observed(
     """Both have the shape (dwarfs, bins)."""
     labels = np.indices(observed.shape).reshape(2, -1) + 1
     rows = np.c_[labels.T, observed.ravel(), exposure.ravel()]
-    np.savetxt(
-        path,
-        rows,
-        ["%d", "%d", "%d", "%.7g"],
-        "\t",
-        header=(f"{setup}\n" if setup else "") + "ID, bin, observed photons, exposure in cm2 s",
-    )
+    header = (f"{setup}\n" if setup else "") + "ID, bin, observed photons, exposure in cm2 s"
+    np.savetxt(path, rows, ["%d", "%d", "%d", "%.7g"], "\t", header=header)
 
 
 def write_pmf(path: Path, pmf: Floats) -> None:

@@ -31,12 +31,15 @@ class MatchedBackground:
     total: Floats
 
     def __post_init__(self) -> None:
-        parts, whole = _means(self.pmf).sum(), float(_means(self.total))
-        if abs(parts - whole) > 0.05 * whole + 0.05:
+        in_bins, whole = _means(self.pmf).sum(), float(_means(self.total))
+        if abs(in_bins - whole) > 0.05 * whole + 0.05:
             raise InputError(
-                f"its bins have a mean of {parts:.1f} photons together, but the total has "
+                f"its bins have a mean of {in_bins:.1f} photons together, but the total has "
                 f"{whole:.1f}. Use files that were made from the same samples."
             )
+
+    def log_probability(self, counts: Ints) -> Floats:
+        raise InputError("a background that is matched to MADHAT's files can only be drawn from.")
 
     def draw(self, size: int, rng: np.random.Generator) -> Ints:
         count, means = max(size, _LEAST_DRAWS), _means(self.pmf)

@@ -1,7 +1,5 @@
 """The report of limits."""
 
-import math
-
 import numpy as np
 
 from skycounts.limits.results import Limits
@@ -25,13 +23,9 @@ def _cell(value: float | None, style: str = ".3g") -> str:
 def limits_report(limits: Limits, notes: list[str], simulated: bool) -> Report:
     rows = limits.to_dict()["limits"]
     extras = list(next((r["expected"] or r["j_envelope"] for r in rows if r["p_value"]), ()))
+    titles = [key.replace("_", " ") for key in extras]
     table = TextTable(
-        (
-            "Mass (GeV)",
-            _LABELS[limits.quantity],
-            "Local p",
-            *(key.replace("_", " ") for key in extras),
-        ),
+        ("Mass (GeV)", _LABELS[limits.quantity], "Local p", *titles),
         [
             (
                 _cell(row["mass_gev"], "g"),
@@ -42,29 +36,18 @@ def limits_report(limits: Limits, notes: list[str], simulated: bool) -> Report:
             for row in rows
         ],
     )
-    found = [limit for limit in limits.masses if limit.strength]
-    figures = [_curve(limits)] if found and not limits.model_independent else []
+    limit = limits.headline
+    figures = [_curve(limits)] if limit and not limits.model_independent else []
     sections = [Section("Limits", [*figures, table])]
-    if found:
-        limit = min(found, key=lambda each: abs(math.log(each.mass / 100)))
+    if limit:
         dwarfs = [
-            (
-                each["name"],
-                f"{each['share']:.1%}",
-                number(each["pull"], ".1f"),
-                f"{each['photons_at_limit']:.3g}",
-            )
-            for each in sorted(limit.dwarfs, key=lambda each: -each["share"])[:_MOST_DWARFS]
+            (d["name"], f"{d['share']:.1%}", number(d["pull"], ".1f"), _cell(d["photons_at_limit"]))
+            for d in sorted(limit.dwarfs, key=lambda row: -row["share"])[:_MOST_DWARFS]
         ]
-        header = (
-            "Dwarf",
-            "Share of the sensitivity",
-            "Excess (sigma)",
-            "Signal photons at the limit",
-        )
+        header = "Dwarf", "Share of the sensitivity", "Excess (sigma)", "Photons at the limit"
         where = "" if limits.model_independent else f" at {limit.mass:g} GeV"
         sections.append(Section(f"The dwarfs that matter most{where}", [TextTable(header, dwarfs)]))
-    remarks = [f"At {limit.mass:g} GeV, {limit.remark}" for limit in limits.masses if limit.remark]
+    remarks = [f"At {limit.mass:g} GeV, {limit.remark}" for limit in limits.by_mass if limit.remark]
     title = "What do these dwarfs allow for dark matter?"
     return Report(title, limits.verdict, sections, [*notes, *limits.notes, *remarks], simulated)
 
@@ -78,7 +61,7 @@ def _curve(limits: Limits) -> Plot:
     def series(group: str, key: str) -> np.ndarray:
         return np.resize(np.array([row[group].get(key) for row in rows], dtype=float), len(across))
 
-    if limits.method == "madhat":
+    if any(row["j_envelope"] for row in rows):
         band = series("j_envelope", "low_j"), series("j_envelope", "high_j")
         axes.fill_between(
             across, *band, color=color(0), alpha=0.2, lw=0, label="all J-factors moved by 1 sigma"
@@ -94,15 +77,9 @@ def _curve(limits: Limits) -> Plot:
         axes.axhline(THERMAL_RELIC, color=color(1), ls="--", label="thermal relic")
     log_axis(axes.xaxis)
     log_axis(axes.yaxis)
-    axes.set(
-        xlabel="mass (GeV)",
-        ylabel=_LABELS[limits.quantity],
-        xlim=(across[0] / 1.2, across[-1] * 1.2),
-    )
+    axes.set(xlabel="mass (GeV)", ylabel=_LABELS[limits.quantity])
+    axes.set_xlim(across[0] / 1.2, across[-1] * 1.2)
     axes.legend(loc="best")
     side = "below" if limits.decay else "above"
-    return Plot(
-        "limits",
-        figure,
-        f"Values {side} the curve are excluded at {100 * limits.confidence:g}% confidence.",
-    )
+    caption = f"Values {side} the curve are excluded at {100 * limits.confidence:g}% confidence."
+    return Plot("limits", figure, caption)
