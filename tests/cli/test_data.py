@@ -8,6 +8,7 @@ from astropy.io import fits
 from small_sky import write_small_sky
 
 from skycounts import data_path
+from skycounts.commands.fluxpdf.settings.fit import FitConfig
 from skycounts.core.data import datasets
 from skycounts.core.data.datasets import DataSet, Pin
 
@@ -80,6 +81,8 @@ def test_a_configuration_fetches_just_what_it_names(cli, site, tmp_path):
         "components": {"diffuse": {"template": "data:sky/maps/diffuse.npy"}},
         "models": {},
     }
+    FitConfig.parse(config)
+    assert not site.requests  # reading it downloads nothing
     first = cli.result("fit", config)
     assert cli.result("fit", config, "--overwrite") == first
     assert site.requests == {"maps/counts.npy": 1, "maps/diffuse.npy": 1}

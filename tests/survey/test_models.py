@@ -7,8 +7,9 @@ import pytest
 from astropy import units as u
 from astropy.coordinates import SkyCoord
 from scipy import integrate, stats
+from shared_data import SHARED, needs_data
 
-from skycounts import sky
+from skycounts import lat, sky
 from skycounts.backgrounds import (
     E1,
     E2,
@@ -24,7 +25,7 @@ from skycounts.backgrounds import (
     fair_scores,
     sample_field,
 )
-from skycounts.backgrounds.models.source_light import bin_centers, typical_psf
+from skycounts.lat.response.typical import typical_psf
 from skycounts.sky.sphere import separation
 
 BINS = sky.EnergyBins.logarithmic("1 GeV", "100 GeV", 4)
@@ -48,14 +49,14 @@ def diffuse(brightness=lambda where: 1.0, seed=0):
 def point(center, size, seed=1):
     rng, radii = np.random.default_rng(seed), np.geomspace(1e-3, 90, 2000)
     labels, shares = rng.choice(4, size, p=SPECTRUM), rng.random(size)
-    curves = [np.interp(shares, 1 - row, radii) for row in typical_psf(bin_centers(BINS), radii)]
+    curves = [np.interp(shares, 1 - typical_psf(e).outside(radii), radii) for e in BINS.centers]
     angles = rng.uniform(0, 360, size) * u.deg
     return center.directional_offset_by(angles, np.choose(labels, curves) * u.deg), labels
 
 
 def sampled(*parts, catalog=None, instrument=None, **sampling):
     where = np.concatenate([part[0] for part in parts])
-    energy = bin_centers(BINS)[np.concatenate([part[1] for part in parts])] * u.MeV
+    energy = BINS.centers[np.concatenate([part[1] for part in parts])] * u.MeV
     photons = sky.Photons.from_arrays(where, energy, cone=sky.Cone.around(CENTER, 10))
     settings = Sampling(draws=20_000, **sampling)
     return sample_field(photons, CENTER, BINS, catalog, settings, instrument=instrument)
@@ -236,3 +237,13 @@ def test_errors_allow_for_apertures_that_repeat_one_another():
     assert once.log_score("a")[1] == pytest.approx(stats.sem(values[:, 0]), rel=0.1)
     assert FairScores.joined([once] * 9).log_score("a") == pytest.approx(once.log_score("a"))
     assert np.isnan(replace(once, blocks=np.arange(100) % 4).log_score("a")[1])
+
+
+@needs_data
+def test_the_typical_psf_follows_the_responses_out_to_the_wings():
+    responses = lat.read_responses("P8R3_SOURCE_V3", SHARED / "data/lat/caldb")
+    instrument = lat.Instrument(responses, lat.nominal_livetime(responses, "1e11 cm2 s"))
+    energies, radii = np.geomspace(100, 1e5, 19), np.geomspace(0.3, 5, 30)
+    real = instrument.psf(np.eye(3)[0], energies).outside(radii)
+    ratio = [typical_psf(energy).outside(radii) for energy in energies] / real
+    np.testing.assert_allclose(ratio, 1, atol=0.25)

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.kernels import kernel
 from skycounts.core.parallel.threads import pieces, thread_map
+from skycounts.core.units import QuantityLike, scalar_in
+from skycounts.sky.sphere import PositionLike, directions_of
 
 Counts = NDArray[np.int32]
 
@@ -20,24 +22,50 @@ _MAX_DEPTH = 48
 _SLACK = 1e-12  # far above the rounding of a chord, so that near cases get the exact test
 
 
-def count_in_apertures(
-    directions: Floats, bins: Ints, n_bins: int, centers: Floats, radius: float
-) -> Counts:
-    """The photons of each bin within `radius` deg of each centre, shape (centres, n_bins).
+def as_centers(centers: PositionLike) -> Floats:
+    """One position or many, as ICRS unit vectors of shape (3, n)."""
+    return directions_of(centers).reshape(3, -1)
 
-    `directions` and `centers` are unit vectors of shape (3, n); `bins` lie in [0, n_bins).
+
+def count_in_apertures(
+    directions: PositionLike, bins: Ints, n_bins: int, centers: PositionLike, radius: QuantityLike
+) -> Counts:
+    """Count the photons of each energy bin in circular apertures, exactly.
+
+    Parameters
+    ----------
+    directions, centers
+        Of the photons and of the apertures: a `SkyCoord`, or ICRS unit vectors of shape (3, n).
+    bins
+        The bin of each photon, from 0 to `n_bins` - 1.
+    n_bins
+        The number of bins.
+    radius
+        Of the apertures. A plain number is in deg.
+
+    Returns
+    -------
+    numpy.ndarray
+        Shape (centres, bins).
+
+    Examples
+    --------
+    >>> from astropy.coordinates import SkyCoord
+    >>> photons = SkyCoord([10.0, 10.2, 12.0], [0, 0, 0], unit="deg")
+    >>> count_in_apertures(photons, np.array([0, 1, 1]), 2, photons[0], "30 arcmin").tolist()
+    [[1, 1]]
     """
     order = np.argsort(bins.astype(np.min_scalar_type(n_bins)), kind="stable")  # a radix sort
-    photons = np.ascontiguousarray(directions[:, order].T)
+    photons, centers = np.ascontiguousarray(as_centers(directions)[:, order].T), as_centers(centers)
     labels = bins[order].astype(np.int32)
-    chord = 2 * np.sin(np.radians(radius) / 2)
+    chord = 2 * np.sin(np.radians(scalar_in("deg", radius)) / 2)
     counts = np.empty((centers.shape[1], n_bins), dtype=np.int32)
 
-    def count(part: slice) -> None:
-        points = np.empty((2, 4, part.stop - part.start))
-        points[0, :3] = centers[:, part]
+    def count(rows: slice) -> None:
+        points = np.empty((2, 4, rows.stop - rows.start))
+        points[0, :3] = centers[:, rows]
         points[0, 3] = np.arange(points.shape[2])
-        _count(photons, labels, points, chord, counts[part])
+        _count(photons, labels, points, chord, counts[rows])
 
     thread_map(count, pieces(len(counts), _PIECE))
     return counts

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from skycounts.backgrounds.sampling import clear_of
-from skycounts.core.arrays import Bools, Floats
+from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
+from skycounts.core.units import degrees
 from skycounts.sky.catalog import Catalog
 from skycounts.sky.frames import rotate
-from skycounts.sky.photons.coverage import ALL_SKY
-from skycounts.sky.sphere import Cone, local_axes
+from skycounts.sky.sphere import ALL_SKY, Cone, local_axes
 
 _BATCH = 2**14
 # Drawing is given up after this many tries, and so many more for each centre that was found.
@@ -21,11 +21,24 @@ _REFUSALS, _REFUSALS_EACH = 1000, 200
 
 @dataclass(frozen=True)
 class BlankSky:
-    """The cuts on a centre, in deg. Distances are from the edge of an extended source."""
+    """The cuts on the centre of a blank-sky region. Each is an angle; a plain number is in deg.
+
+    Parameters
+    ----------
+    min_source_distance
+        From every source of the catalogue.
+    min_latitude
+        The least |b|.
+    min_extended_distance
+        From the edge of every extended source.
+    """
 
     min_source_distance: float
-    min_latitude: float  # |b|
+    min_latitude: float
     min_extended_distance: float = 10.0
+
+    def __post_init__(self) -> None:
+        vars(self).update({cut: degrees(angle) for cut, angle in vars(self).items()})
 
     def draw(
         self,
@@ -57,7 +70,10 @@ class BlankSky:
             if catalog and tree:
                 points = points[:, np.isinf(tree.query(points.T, distance_upper_bound=chord)[0])]
             passed[1] += points.shape[1]
-            points = points[:, self._clear_of_extended(points, catalog)]
+            if catalog:
+                extended = catalog.extent > 0
+                reach = catalog.extent[extended] + self.min_extended_distance
+                points = points[:, clear_of(points, catalog.directions[:, extended], reach)]
             passed[2] += points.shape[1]
             for point in points.T:
                 if usable is None or usable(point):
@@ -76,13 +92,6 @@ class BlankSky:
             + ("The data do not cover the fields of most of those. " if refused else "")
             + "Loosen the cuts, or narrow field_radius."
         )
-
-    def _clear_of_extended(self, points: Floats, catalog: Catalog | None) -> Bools:
-        if not catalog:
-            return np.ones(points.shape[1], bool)
-        extended = catalog.extent > 0
-        reach = catalog.extent[extended] + self.min_extended_distance
-        return clear_of(points, catalog.directions[:, extended], reach)
 
 
 SETS = {"A": BlankSky(1, 15), "B": BlankSky(3, 30)}

@@ -1,23 +1,21 @@
 """Compare background models on one target."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict, astuple, dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from itertools import combinations
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from astropy import units as u
 
 from skycounts.backgrounds.models.empirical import E1, E2, BackgroundModel, Score
 from skycounts.backgrounds.models.recommended import Recommended
-from skycounts.backgrounds.sampling import ApertureSamples
+from skycounts.backgrounds.sampling import ApertureSamples, Sampling
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.display import html_summary
-from skycounts.core.parallel.replay import Arrays
 from skycounts.inference import criteria
+from skycounts.sky.catalog import Catalog
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.sphere import Cone
+from skycounts.sky.sphere import Cone, separation
 
 _FEW_APERTURES = 30
 
@@ -39,10 +37,14 @@ class PairComparison:
 
 @dataclass(frozen=True, eq=False)
 class BackgroundComparison:
-    """The scores of several models for one target, with a summary of its samples."""
+    """The scores of several models for one target, with a summary of its samples.
+
+    Get one from `compare_backgrounds`. `scores` holds each model's `Score` by name, and the other
+    attributes are those of the `ApertureSamples`.
+    """
 
     field: Cone
-    aperture_radius: float
+    sampling: Sampling
     bins: EnergyBins
     observed: Ints
     mean: Floats
@@ -55,29 +57,25 @@ class BackgroundComparison:
     scores: Mapping[str, Score]
 
     def bic(self, model: str) -> float:
-        """With n the number of energy bins."""
+        """The Bayesian criterion, k ln n - 2 ln L, with n the number of energy bins."""
         score = self.scores[model]
         return criteria.bic(score.log_likelihood, score.n_free, len(self.bins))
 
     def aic(self, model: str) -> float:
+        """Akaike's criterion, 2 k - 2 ln L."""
         return criteria.aic(self.scores[model].log_likelihood, self.scores[model].n_free)
 
     def pair(self, first: str, second: str) -> PairComparison:
+        """The differences between two models, first minus second, and what they say."""
+
         def preferred(difference: float) -> str | None:
             return first if difference < 0 else second if difference > 0 else None
 
         bic, aic = self.bic(first) - self.bic(second), self.aic(first) - self.aic(second)
-        return PairComparison(
-            first,
-            second,
-            self.scores[first].log_likelihood - self.scores[second].log_likelihood,
-            bic,
-            aic,
-            preferred(bic),
-            preferred(aic),
-            criteria.criterion_strength(bic),
-            criteria.criterion_strength(aic),
-        )
+        gain = self.scores[first].log_likelihood - self.scores[second].log_likelihood
+        winners = preferred(bic), preferred(aic)
+        strengths = criteria.criterion_strength(bic), criteria.criterion_strength(aic)
+        return PairComparison(first, second, gain, bic, aic, *winners, *strengths)
 
     @property
     def pairs(self) -> list[PairComparison]:
@@ -97,7 +95,7 @@ class BackgroundComparison:
 
     @property
     def converged(self) -> bool:
-        return all(score.details.get("converged", True) for score in self.scores.values())
+        return all(score.converged for score in self.scores.values())
 
     @property
     def notes(self) -> list[str]:
@@ -124,6 +122,15 @@ class BackgroundComparison:
             f"{best} describes the counts best, with {pair.bic_strength} evidence over "
             f"{others[0]} (BIC lower by {pair.delta_bic:.1f})."
         )
+
+    def bright_neighbours(self, catalog: Catalog, count: int = 8) -> Ints:
+        """The rows of the sources that may shed most light on the aperture, the brightest first."""
+        distance = separation(catalog.directions, self.field.center)
+        near = np.flatnonzero(distance - catalog.extent < 10 * self.sampling.aperture_radius)
+        flux = catalog.columns.get("FLUX1000", np.ones(len(catalog)))[near]
+        # The cube of the distance is about how the PSF's wings fall.
+        light = flux / np.maximum(distance[near], self.sampling.aperture_radius) ** 3
+        return np.asarray(near[np.argsort(-light, kind="stable")[:count]])
 
     def __str__(self) -> str:
         return self.verdict
@@ -159,46 +166,25 @@ class BackgroundComparison:
             "pairs": [asdict(pair) for pair in self.pairs],
         }
 
-    def to_arrays(self) -> Arrays:
-        """All but the scores' marginals and predictions, for `from_arrays`."""
-        scores = {
-            name: (score.log_likelihood, score.n_free, score.notes, score.details)
-            for name, score in self.scores.items()
-        }
-        text = json.dumps(scores, default=lambda value: value.tolist())
-        own = {"field": astuple(self.field), "bins": self.bins.edges, "scores": text.encode()}
-        return {key: np.asarray(value) for key, value in (vars(self) | own).items()}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        values: dict[str, Any] = {each.name: arrays[each.name][()] for each in fields(cls)}
-        scores = {
-            name: Score(log_likelihood, n_free, tuple(notes), details)
-            for name, (log_likelihood, n_free, notes, details) in json.loads(
-                values["scores"]
-            ).items()
-        }
-        field, bins = Cone(*values["field"].tolist()), EnergyBins(values["bins"] * u.MeV)
-        values.update(field=field, bins=bins, scores=scores)
-        return cls(**values)
-
 
 def compare_backgrounds(
     samples: ApertureSamples, models: Mapping[str, BackgroundModel] | None = None
 ) -> BackgroundComparison:
-    """Score the target's counts with each model (default: E1, E2 and recommended)."""
+    """Score the target's counts with each model.
+
+    Parameters
+    ----------
+    samples
+        From `sample_field`, which has an example.
+    models
+        By name. The default is E1, E2 and recommended.
+
+    Returns
+    -------
+    BackgroundComparison
+        It prints as the answer in a sentence.
+    """
     chosen = models or {"E1": E1(), "E2": E2(), "recommended": Recommended()}
-    return BackgroundComparison(
-        samples.field,
-        samples.sampling.aperture_radius,
-        samples.bins,
-        samples.observed,
-        samples.mean,
-        samples.covariance,
-        samples.histograms,
-        samples.total_histogram,
-        len(samples.counts),
-        samples.kept_fraction,
-        samples.independent_apertures,
-        {name: model.score(samples) for name, model in chosen.items()},
-    )
+    names = [entry.name for entry in fields(BackgroundComparison) if entry.name != "scores"]
+    scores = {name: model.score(samples) for name, model in chosen.items()}
+    return BackgroundComparison(scores=scores, **{name: getattr(samples, name) for name in names})

@@ -9,9 +9,10 @@ import numpy as np
 
 from skycounts.backgrounds.models.distributions import CountDistribution
 from skycounts.backgrounds.models.empirical import BackgroundModel
-from skycounts.backgrounds.models.source_light import angles_between, bin_centers
+from skycounts.backgrounds.models.source_light import angles_between
 from skycounts.backgrounds.sampling import ApertureSamples
 from skycounts.core.arrays import Floats, Ints
+from skycounts.core.display import with_error
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.core.progress import progress
@@ -22,17 +23,17 @@ from skycounts.sky.sphere import Cone
 # Calibration is tested on sums of the counts, with these powers of energy as weights.
 SUMS = {"total": 0.0, "hard": 0.5, "very hard": 1.0}
 QUANTILES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
-MAX_APERTURES = 5000
+APERTURES, FOLDS, MAX_APERTURES = 400, 40, 5000
 
 _DRAWS = 1000
 _RESAMPLINGS = 1000
 _BLOCK = 7.0  # about the side of a block of the bootstrap, in aperture radii
 
 
-def stream(seed: int, field: Cone, part: int = 0) -> np.random.Generator:
+def stream(seed: int, field: Cone, branch: int = 0) -> np.random.Generator:
     """Random numbers of a field's own, so that the transforms of two fields are independent."""
     return np.random.default_rng(
-        [seed, round(field.ra % 360 * 1e4), round((field.dec + 90) * 1e4), part]
+        [seed, round(field.ra % 360 * 1e4), round((field.dec + 90) * 1e4), branch]
     )
 
 
@@ -49,7 +50,7 @@ def assess(
 
     A transform is the rank among draws, with ties broken at random: uniform if the model is right.
     """
-    weights = (bin_centers(bins) / bins.edges[0])[:, None] ** np.array(list(SUMS.values()))
+    weights = (bins.centers / bins.edges[0])[:, None] ** np.array(list(SUMS.values()))
     gaps = (distribution.draw(_DRAWS, rng) - counts) @ weights
     below, tied = (gaps < -1e-9).sum(axis=0), (np.abs(gaps) <= 1e-9).sum(axis=0)
     transforms = (below + rng.random(len(SUMS)) * (tied + 1)) / (_DRAWS + 1)
@@ -58,7 +59,9 @@ def assess(
 
 @dataclass(frozen=True, eq=False)
 class FairScores:
-    """What `assess` gave for each model, shape (apertures, 1 + sums).
+    """How well each model predicted apertures that it had not seen. Get one from `fair_scores`.
+
+    `values` holds, for each model, ln P and three calibration transforms: shape (apertures, 4).
 
     Errors come from resampling whole blocks of sky, because apertures that overlap, or that lie
     under one cloud, are not independent. They are NaN with fewer than 5 blocks.
@@ -68,11 +71,11 @@ class FairScores:
     blocks: Ints  # of each aperture: see `blocks_of`
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
+    def joined(cls, scores: Sequence[Self]) -> Self:
         """Of several fields, which may overlap."""
         return cls(
-            {name: np.vstack([part.values[name] for part in parts]) for name in parts[0].values},
-            np.concatenate([part.blocks for part in parts]),
+            {name: np.vstack([one.values[name] for one in scores]) for name in scores[0].values},
+            np.concatenate([one.blocks for one in scores]),
         )
 
     @cached_property
@@ -112,17 +115,28 @@ class FairScores:
 
     def largest_pull(self, model: str) -> float:
         """The worst miscalibration at `QUANTILES` of any of `SUMS`, in units of its error."""
-        curves = [self.calibration(model, each) for each in SUMS]
+        curves = [self.calibration(model, sum_) for sum_ in SUMS]
         return float(np.max([np.abs(shares - QUANTILES) / errors for shares, errors in curves]))
 
     @property
     def best(self) -> str:
+        """The model with the highest mean ln P."""
         return max(self.values, key=lambda model: self.values[model][:, 0].sum())
+
+    @property
+    def verdict(self) -> str:
+        """The answer in a sentence."""
+        best, *others = sorted(self.values, key=lambda model: -self.log_score(model)[0])
+        lead = f"On {len(self.blocks):,} left-out apertures, {best}"
+        if not others:
+            return f"{lead} scores a mean ln P of {with_error(*self.log_score(best))}."
+        gap = with_error(*self.log_score(best, less=others[0]))
+        return f"{lead} predicts best, with a mean ln P {gap} above that of {others[0]}."
 
     def to_dict(self) -> dict[str, Any]:
         models = {}
         for name, values in self.values.items():
-            curves = {each: self.calibration(name, each) for each in SUMS}
+            curves = {sum_: self.calibration(name, sum_) for sum_ in SUMS}
             keys = "mean_log_score", "error", "behind_best", "behind_best_error"
             scores = *self.log_score(name), *self.log_score(self.best, less=name)
             models[name] = {
@@ -154,21 +168,32 @@ def _folds(centers: Floats, count: int) -> Ints:
 def fair_scores(
     samples: ApertureSamples,
     models: Mapping[str, BackgroundModel],
-    apertures: int = 400,
-    folds: int = 40,
+    apertures: int = APERTURES,
+    folds: int = FOLDS,
     seed: int = 0,
 ) -> FairScores:
     """Predict `apertures` of the samples with models that were built without them.
 
     They are shared out among `folds`, whose members lie far apart and are left out together, along
     with the target. With as many folds as apertures, each is left out alone.
+
+    Parameters
+    ----------
+    samples
+        From `sample_field`.
+    models
+        By name.
+    apertures, folds
+        Each model is built once for each fold.
+    seed
+        Of the choice of apertures, and of the draws that test the calibration.
     """
     if not (1 <= apertures <= MAX_APERTURES and folds >= 1):
         raise InputError(
             f"the fair score takes 1 to {MAX_APERTURES:,} apertures, in 1 fold or more."
         )
     rows = stream(seed, samples.field).permutation(samples.some(apertures))
-    centers, samples = samples.centers[:, rows], samples.without(samples.field.center[:, None])
+    centers, samples = samples.centers[:, rows], samples.without(samples.field.center)
     fold_of = _folds(centers, min(folds, len(rows)))
     values = {name: np.empty((len(rows), 1 + len(SUMS))) for name in models}
     with single_threaded_blas(), progress("Scoring left-out apertures", len(rows)) as advance:
@@ -176,12 +201,11 @@ def fair_scores(
             members = np.flatnonzero(fold_of == fold)
             rest = samples.without(centers[:, members])
             for name, model in models.items():
-                own = stream(seed, samples.field, fold + 1)  # the same whatever the other models
-                predicted = model.predict(rest, centers[:, members])
-                for member, each in zip(members, predicted, strict=True):
-                    values[name][member] = assess(
-                        each, samples.counts[rows[member]], rest.bins, own
-                    )
+                rng = stream(seed, samples.field, fold + 1)  # the same whatever the other models
+                predictions = model.predict(rest, centers[:, members])
+                for member, prediction in zip(members, predictions, strict=True):
+                    counts = samples.counts[rows[member]]
+                    values[name][member] = assess(prediction, counts, rest.bins, rng)
             advance(len(members))
     return FairScores(values, blocks_of(centers, samples.sampling.aperture_radius))
 
@@ -190,9 +214,9 @@ def fair_score_at_target(
     samples: ApertureSamples, predictions: Mapping[str, CountDistribution], seed: int = 0
 ) -> FairScores:
     """Of the target alone, from each model's `at_target`. Join those of many targets."""
-    values = {
-        name: assess(each, samples.observed, samples.bins, stream(seed, samples.field, 2**30))[None]
-        for name, each in predictions.items()
-    }
+    values = {}
+    for name, prediction in predictions.items():
+        rng = stream(seed, samples.field, 2**30)
+        values[name] = assess(prediction, samples.observed, samples.bins, rng)[None]
     center = samples.field.center[:, None]
     return FairScores(values, blocks_of(center, samples.sampling.aperture_radius))

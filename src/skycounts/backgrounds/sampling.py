@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from skycounts.backgrounds.apertures import Counts, count_in_apertures
+from skycounts.backgrounds.apertures import Counts, as_centers, count_in_apertures
 from skycounts.backgrounds.models.source_light import SourceLight
 from skycounts.core.arrays import Bools, Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.core.kernels import kernel
 from skycounts.core.parallel.threads import pieces, thread_map
-from skycounts.core.units import QuantityLike, degrees
+from skycounts.core.units import degrees
 from skycounts.sky.catalog import Catalog
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.photons.photon_list import Photons
-from skycounts.sky.sphere import Cone, separation
+from skycounts.sky.sphere import Cone, PositionLike, separation
 
 if TYPE_CHECKING:
     from astropy.coordinates import SkyCoord
@@ -30,31 +30,39 @@ _PIECE = 2**15
 _SUMMARIES = "histograms", "mean", "covariance"
 
 
+@dataclass(frozen=True)
 class Sampling:
-    """Where the sample apertures lie.
+    """Where the sample apertures lie. The radii are angles; a plain number is in deg.
 
     A centre is kept if its aperture is wholly inside the field, does not overlap the target's,
-    and stays `source_mask_radius` clear of every source (of its edge, if it is extended).
-    With `max_source_light`, a mask also reaches as far as its source adds that share to the
-    background of an aperture, in any bin: it then follows the source's brightness and the PSF.
-    `draws` counts the centres before those that overlap the target or a source are dropped.
+    and is clear of the sources' masks.
+
+    Parameters
+    ----------
+    aperture_radius
+        Of the target and of each sample.
+    field_radius
+        Of the sky around the target that is sampled.
+    source_mask_radius
+        Samples stay this clear of every source (of its edge, if it is extended).
+    draws
+        The centres, before those that overlap the target or a source are dropped.
+    max_source_light
+        A mask also reaches as far as its source adds this share to the background of an aperture,
+        in any bin: it then follows the source's brightness and the PSF.
     """
 
-    def __init__(
-        self,
-        aperture_radius: QuantityLike = 0.5,
-        field_radius: QuantityLike = 10,
-        source_mask_radius: QuantityLike = 0.8,
-        draws: int = 1_000_000,
-        max_source_light: float | None = None,
-    ) -> None:
-        self.aperture_radius = degrees(aperture_radius)
-        self.field_radius = degrees(field_radius)
-        self.source_mask_radius = degrees(source_mask_radius)
-        self.draws = int(draws)
-        self.max_source_light = max_source_light
-        if max_source_light is not None and not max_source_light > 0:
-            raise InputError(f"max_source_light is a share above 0, not {max_source_light}.")
+    aperture_radius: float = 0.5
+    field_radius: float = 10.0
+    source_mask_radius: float = 0.8
+    draws: int = 1_000_000
+    max_source_light: float | None = None
+
+    def __post_init__(self) -> None:
+        radii = "aperture_radius", "field_radius", "source_mask_radius"
+        vars(self).update({key: degrees(vars(self)[key]) for key in radii}, draws=int(self.draws))
+        if self.max_source_light is not None and not self.max_source_light > 0:
+            raise InputError(f"max_source_light is a share above 0, not {self.max_source_light}.")
         if self.aperture_radius <= 0 or self.source_mask_radius < 0:
             raise InputError("aperture_radius must be above 0, and source_mask_radius at least 0.")
         if not 3 * self.aperture_radius < self.field_radius <= 90:
@@ -63,27 +71,45 @@ class Sampling:
                 f"above 90 deg. It must exceed 3 aperture radii, {3 * self.aperture_radius:g} deg."
             )
         if not 1000 <= self.draws <= MAX_DRAWS:
-            raise InputError(f"draws must be between 1,000 and {MAX_DRAWS:,}, not {draws:,}.")
+            raise InputError(f"draws must be between 1,000 and {MAX_DRAWS:,}, not {self.draws:,}.")
 
 
 @dataclass(frozen=True, eq=False)
 class ApertureSamples:
-    """The counts in a target's aperture, and in the sample apertures around it."""
+    """The counts in a target's aperture and in the samples around it, from `sample_field`.
+
+    Attributes
+    ----------
+    field
+        The sky that is sampled, centred on the target.
+    photons
+        Those in the field and in the bins.
+    observed
+        The counts in the target's aperture, shape (bins,).
+    centers
+        ICRS unit vectors of the kept apertures, shape (3, samples).
+    counts
+        Shape (samples, bins).
+    instrument
+        For the exposure and the PSF, where they are known.
+    left_out
+        The centres of the apertures whose photons were taken out, shape (3, n).
+    """
 
     field: Cone
     sampling: Sampling
     bins: EnergyBins
-    photons: Photons  # those in the field and in the bins
-    observed: Ints  # in the target's aperture, for each bin
-    centers: Floats  # ICRS unit vectors of the kept apertures, shape (3, samples)
-    counts: Counts  # shape (samples, bins)
+    photons: Photons
+    observed: Ints
+    centers: Floats
+    counts: Counts
     catalog: Catalog | None = None
-    instrument: "Instrument | None" = None  # for the exposure and the PSF, where they are known
-    # The centres of the apertures whose photons were taken out.
+    instrument: "Instrument | None" = None
     left_out: Floats = dataclasses.field(default_factory=lambda: np.empty((3, 0)))
 
-    def without(self, centers: Floats) -> Self:
-        """With no photon of the apertures at `centers`, (3, n), and no sample that overlaps one."""
+    def without(self, centers: PositionLike) -> Self:
+        """With no photon of the apertures at `centers`, and no sample that overlaps one."""
+        centers = as_centers(centers)
         radius = np.full(centers.shape[1], self.sampling.aperture_radius)
         # As wide as the rounding of a cosine, so that no photon of an aperture is left behind.
         photons = self.photons.where(clear_of(self.photons.directions, centers, radius + 1e-9))
@@ -109,12 +135,10 @@ class ApertureSamples:
         """The bin of each photon."""
         return self.bins.index(self.photons.energy)
 
-    def count(self, centers: Floats) -> Counts:
-        """The photons in apertures at `centers`, (3, n), shape (n, bins)."""
-        radius = self.sampling.aperture_radius
-        return count_in_apertures(
-            self.photons.directions, self.labels, len(self.bins), centers, radius
-        )
+    def count(self, centers: PositionLike) -> Counts:
+        """The photons in apertures at `centers`, shape (centres, bins)."""
+        directions, radius = self.photons.directions, self.sampling.aperture_radius
+        return count_in_apertures(directions, self.labels, len(self.bins), centers, radius)
 
     @cached_property
     def source_light(self) -> SourceLight:
@@ -125,14 +149,19 @@ class ApertureSamples:
         )
 
     @property
+    def n_samples(self) -> int:
+        return len(self.counts)
+
+    @property
     def kept_fraction(self) -> float:
+        """The share of the draws that are samples."""
         return len(self.counts) / self.sampling.draws
 
     @property
     def independent_apertures(self) -> float:
         """The area of the kept centres, in apertures: about how many samples are independent."""
-        drawn = _resized(self.field, self.field.radius - self.sampling.aperture_radius)
-        aperture = _resized(self.field, self.sampling.aperture_radius)
+        drawn = replace(self.field, radius=self.field.radius - self.sampling.aperture_radius)
+        aperture = replace(self.field, radius=self.sampling.aperture_radius)
         return self.kept_fraction * drawn.solid_angle / aperture.solid_angle
 
     @cached_property
@@ -147,6 +176,7 @@ class ApertureSamples:
 
     @cached_property
     def mean(self) -> Floats:
+        """Of the samples' counts, in each bin."""
         totals = self.histograms @ np.arange(self.histograms.shape[1])
         return np.asarray(totals / len(self.counts))
 
@@ -156,8 +186,8 @@ class ApertureSamples:
         # Products of whole numbers are exact, so the sum is the same in any order.
         origin = np.round(self.mean)
         products = np.zeros((len(origin), len(origin)))
-        for part in pieces(len(self.counts), 4096):
-            offsets = self.counts[part] - origin
+        for rows in pieces(len(self.counts), 4096):
+            offsets = self.counts[rows] - origin
             products += offsets.T @ offsets
         return products / len(self.counts) - np.outer(self.mean - origin, self.mean - origin)
 
@@ -174,8 +204,43 @@ def sample_field(
 ) -> ApertureSamples:
     """Count the photons at `target` and in apertures spread evenly over the field around it.
 
-    Raises `InputError` if the photons do not cover the field and the bins, or if the masks leave
-    no room. With `catalog=None` no source is masked.
+    Parameters
+    ----------
+    photons
+        They must cover the field and the bins.
+    target
+        The centre of the field.
+    bins
+        In energy.
+    catalog
+        The sources to mask, or None.
+    sampling
+        By default, the paper's.
+    seed
+        Shifts the pattern of the centres.
+    instrument
+        With one, the recommended model uses its exposure and PSF.
+
+    Raises
+    ------
+    InputError
+        If the photons do not cover the field and the bins, or the masks leave no room.
+
+    Examples
+    --------
+    >>> from astropy import units as u
+    >>> from astropy.coordinates import SkyCoord
+    >>> from skycounts.backgrounds import E1, Recommended, compare_backgrounds
+    >>> rng, target = np.random.default_rng(0), SkyCoord(10, 0, unit="deg")
+    >>> places = SkyCoord(rng.uniform(4, 16, 20_000), rng.uniform(-6, 6, 20_000), unit="deg")
+    >>> energies = 100 ** rng.random(20_000) * u.GeV
+    >>> photons = Photons.from_arrays(places, energies, cone=Cone.around(target, "6 deg"))
+    >>> bins = EnergyBins.logarithmic("1 GeV", "100 GeV", 2)
+    >>> samples = sample_field(photons, target, bins, None, Sampling(0.5, 5, draws=5000))
+    >>> round(samples.mean.sum(), -1).item()  # 139 photons in a square degree
+    110.0
+    >>> list(compare_backgrounds(samples, {"E1": E1(), "local": Recommended()}).scores)
+    ['E1', 'local']
     """
     sampling = sampling or Sampling()
     if sampling.draws * len(bins) > MAX_SAMPLED_COUNTS:
@@ -189,33 +254,17 @@ def sample_field(
     if not len(inside):
         raise InputError(f"no photon is in the field ({field}). Check the position and the cuts.")
 
-    nothing = np.empty((0, len(bins)), np.int32)
-    unsampled = ApertureSamples(
-        field,
-        sampling,
-        bins,
-        inside,
-        np.empty(0, int),
-        np.empty((3, 0)),
-        nothing,
-        catalog,
-        instrument,
-    )
-    centers = _draw_centers(unsampled, np.random.default_rng(seed))
-    observed = unsampled.count(field.center[:, None])[0].astype(np.int64)
-    samples = replace(
-        unsampled, observed=observed, centers=centers, counts=unsampled.count(centers)
-    )
+    nothing = np.empty(0, int), np.empty((3, 0)), np.empty((0, len(bins)), np.int32)
+    samples = ApertureSamples(field, sampling, bins, inside, *nothing, catalog, instrument)
+    centers = _draw_centers(samples, np.random.default_rng(seed))
+    observed = samples.count(field.center)[0].astype(np.int64)
+    samples = replace(samples, observed=observed, centers=centers, counts=samples.count(centers))
     if samples.independent_apertures < 1:
         raise InputError(
             f"the source masks leave no room for samples in the field ({field}). "
             "Widen field_radius, or narrow source_mask_radius."
         )
     return samples
-
-
-def _resized(cone: Cone, radius: float) -> Cone:
-    return Cone(cone.ra, cone.dec, radius)
 
 
 def clear_of(points: Floats, centers: Floats, radii: Floats) -> Bools:
@@ -232,14 +281,14 @@ def _draw_centers(samples: ApertureSamples, rng: np.random.Generator) -> Floats:
         masks = np.c_[masks, catalog.directions]
         reach = np.r_[reach, radius + sampling.source_mask_radius + catalog.extent]
     if share := sampling.max_source_light:
-        light = samples.without(field.center[:, None]).source_light
+        light = samples.without(field.center).source_light
         masks = np.c_[masks, light.directions]
         reach = np.r_[reach, light.reach(radius, share)]
     distance = separation(masks, field.center)
-    drawn, shift = _resized(field, field.radius - radius), rng.random(2)
+    drawn, shift = replace(field, radius=field.radius - radius), rng.random(2)
 
-    def draw(part: slice) -> Floats:
-        centers = drawn.spiral(sampling.draws, shift, part)  # a ring, from the inside outward
+    def draw(rows: slice) -> Floats:
+        centers = drawn.spiral(sampling.draws, shift, rows)  # a ring, from the inside outward
         inner, outer = separation(centers[:, [0, -1]], field.center)
         near = (distance + reach >= inner) & (distance - reach <= outer)
         return np.compress(clear_of(centers, masks[:, near], reach[near]), centers, axis=1)
@@ -253,9 +302,10 @@ def _require_no_blank_sky(photons: Photons, field: Cone) -> None:
     Probes large enough to hold about 100 photons are laid over the field and its rim. Real sky
     leaves none of them empty.
     """
-    near = photons.directions[:, _resized(field, field.radius + 12).contains(photons.directions)]
+    wider = replace(field, radius=field.radius + 12)
+    near = photons.directions[:, wider.contains(photons.directions)]
     for radius in np.geomspace(0.125, 8, 13):
-        probes = _resized(field, field.radius + radius / 2).spiral(4096, np.full(2, 0.5))
+        probes = replace(field, radius=field.radius + radius / 2).spiral(4096, np.full(2, 0.5))
         counts = count_in_apertures(near, np.zeros(near.shape[1], int), 1, probes, radius)[:, 0]
         if counts.any() and np.median(counts[counts > 0]) >= 100:
             if counts.all():

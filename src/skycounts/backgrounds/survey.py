@@ -16,6 +16,7 @@ from skycounts.inference.criteria import criterion_strength
 STRENGTHS = "positive", "strong", "very strong"
 CRITERIA = "bic", "aic"
 ALL = "all"
+OUTLIER_DELTA_BIC = 25.0
 
 
 class Tally(NamedTuple):
@@ -28,7 +29,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, differences: Floats) -> "Tally":
-        found = Counter((criterion_strength(each), each < 0) for each in differences.tolist())
+        found = Counter((criterion_strength(gap), gap < 0) for gap in differences.tolist())
         first, second = (tuple(found[key, side] for key in STRENGTHS) for side in (True, False))
         weak = found["weak", True] + found["weak", False]
         return cls(weak, first, second, found["undecided", False])
@@ -75,7 +76,7 @@ class Survey:
     @property
     def left_out(self) -> dict[str, str]:
         """The targets that enter no percentage, with the reasons."""
-        unconverged = [name for name, each in self.comparisons.items() if not each.converged]
+        unconverged = [name for name, found in self.comparisons.items() if not found.converged]
         return {**self.failures, **dict.fromkeys(unconverged, "The template fit did not converge.")}
 
     @property
@@ -92,6 +93,7 @@ class Survey:
         return np.array([getattr(pair, f"delta_{criterion}") for pair in pairs])
 
     def tally(self, set_name: str, first: str, second: str, criterion: str = "bic") -> Tally:
+        """How many targets of a set fall in each category of evidence between two models."""
         return Tally.of(self.differences(set_name, first, second, criterion))
 
     def winners(self, set_name: str | None = None) -> Counter[str | None]:
@@ -99,9 +101,19 @@ class Survey:
         sets = [self.members[set_name]] if set_name else self.members.values()
         return Counter(self.comparisons[name].winner for names in sets for name in names)
 
-    def outliers(self, delta_bic: float = 25.0) -> list[str]:
+    @property
+    def verdict(self) -> str:
+        """The answer in a sentence."""
+        if len(self.comparisons) == 1:
+            [(name, comparison)] = self.comparisons.items()
+            return f"At {name}: {comparison.verdict}"
+        winners = self.winners()
+        wins = ", ".join(f"{model} at {count:,}" for model, count in winners.most_common() if model)
+        return f"Of {winners.total():,} targets, the lowest BIC is that of {wins or 'no model'}."
+
+    def outliers(self, delta_bic: float = OUTLIER_DELTA_BIC) -> list[str]:
         """The targets at which two models differ by more than `delta_bic`, the worst first."""
-        gaps = {name: each.largest_delta_bic for name, each in self.comparisons.items()}
+        gaps = {name: found.largest_delta_bic for name, found in self.comparisons.items()}
         return sorted((name for name in gaps if gaps[name] > delta_bic), key=lambda n: -gaps[n])
 
     def to_dict(self) -> dict[str, Any]:

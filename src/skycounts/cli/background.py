@@ -1,31 +1,22 @@
 """`skycounts background`."""
 
-from skycounts.cli.common import (
-    ConfigFile,
-    Out,
-    Overwrite,
-    Scheduler,
-    Seed,
-    Threads,
-    friendly,
-    run_folder,
-    show,
-)
+from skycounts.cli import common
 
 
 def background(
-    config: ConfigFile,
-    out: Out = None,
-    seed: Seed = None,
-    workers: Threads = None,
-    scheduler: Scheduler = None,
-    overwrite: Overwrite = False,
+    config: common.ConfigFile,
+    out: common.Out = None,
+    seed: common.Seed = None,
+    workers: common.Threads = None,
+    scheduler: common.Scheduler = None,
+    overwrite: common.Overwrite = False,
 ) -> None:
     """Which background model describes this patch of sky, or the blank sky?"""
-    with friendly(workers):
+    with common.friendly(workers):
         from skycounts.commands.background.command import run_background
         from skycounts.commands.background.settings import BackgroundConfig
 
         settings = BackgroundConfig.read(config, seed)
-        outcome = run_background(settings, run_folder(out, config.stem), overwrite, scheduler)
-    show(outcome)
+        folder = common.run_folder(out, config.stem)
+        outcome = run_background(settings, folder, overwrite, scheduler)
+    common.show(outcome)

@@ -13,8 +13,8 @@ def fetch(reference: str, weeks: str | None = None) -> Path:
     chosen, part = split_reference(reference)
     if chosen.pattern:
         _fetch_weeks(chosen, weeks)
-    elif own := chosen.installed(part or next(iter(chosen.files))):
-        return own
+    elif installed := chosen.installed(part or next(iter(chosen.files))):
+        return installed
     else:
         download(chosen, chosen.matching(part))
     return chosen.folder

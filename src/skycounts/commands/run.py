@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from skycounts import __version__
 from skycounts.commands.settings.base import Config
+from skycounts.core.data.downloads import fetch_promised
 from skycounts.core.progress import progress
 from skycounts.core.runs.folder import RunFolder, claim_folder
 from skycounts.core.runs.results import checksum, to_json
@@ -69,5 +70,6 @@ class Run:
 @contextmanager
 def start_run(command: str, config: Config, out: Path, overwrite: bool = False) -> Iterator[Run]:
     """Hold the folder `out` for a run. It is left as it was unless the run calls `finish`."""
-    with claim_folder(out, overwrite=overwrite, inputs=config.input_files()) as folder:
+    with claim_folder(out, overwrite=overwrite, inputs=config.paths()) as folder:
+        fetch_promised(config.paths())
         yield Run(command, config, folder)

@@ -1,7 +1,20 @@
-"""How results show in a notebook."""
+"""How results show as text, and in a notebook."""
 
+import math
 from collections.abc import Iterable, Sequence
 from html import escape
+
+
+def number(value: float, style: str = ".2f") -> str:
+    """A table cell."""
+    if math.isnan(value):
+        return "undefined"
+    return format(value, style).replace("inf", "\N{INFINITY}").replace("-", "\N{MINUS SIGN}")
+
+
+def with_error(value: float, error: float) -> str:
+    """An error that is NaN is left out."""
+    return number(value) + ("" if math.isnan(error) else f" ± {error:.2f}")
 
 
 def html_summary(

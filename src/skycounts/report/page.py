@@ -2,12 +2,14 @@
 
 import base64
 import io
-import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from skycounts.core.display import number as number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,8 +18,22 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Plot:
     name: str  # for the image's file: our own words, never the user's
-    figure: "Figure"
+    figure: "Figure | bytes"  # or its PNG image, which is how it travels from a worker
     caption: str
+
+    @cached_property
+    def png(self) -> bytes:
+        if isinstance(self.figure, bytes):
+            return self.figure
+        image = io.BytesIO()
+        with warnings.catch_warnings():
+            # A name in a script that the font lacks shows as boxes here, and whole in text.
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+            self.figure.savefig(image, format="png", pil_kwargs={"compress_level": 3})
+        return image.getvalue()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plot, (self.name, self.png, self.caption)
 
 
 @dataclass(frozen=True)
@@ -49,21 +65,9 @@ class Report:
         images: dict[str, bytes] = {}
 
         def embed(plot: Plot) -> str:
-            image = io.BytesIO()
-            with warnings.catch_warnings():
-                # A name in a script that the font lacks shows as boxes here, and whole in text.
-                warnings.filterwarnings("ignore", "Glyph .* missing from font")
-                plot.figure.savefig(image, format="png", pil_kwargs={"compress_level": 3})
-            images[f"{len(images) + 1:02}-{plot.name}.png"] = image.getvalue()
-            return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+            images[f"{len(images) + 1:02}-{plot.name}.png"] = plot.png
+            return "data:image/png;base64," + base64.b64encode(plot.png).decode()
 
         source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
         page = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
         return page.render(report=self, run=run, embed=embed), images
-
-
-def number(value: float, style: str = ".2f") -> str:
-    """A table cell."""
-    if math.isnan(value):
-        return "undefined"
-    return format(value, style).replace("inf", "\N{INFINITY}").replace("-", "\N{MINUS SIGN}")

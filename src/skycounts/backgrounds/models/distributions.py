@@ -14,10 +14,10 @@ _POINTS = 2048  # of the integral over the cell of a count
 
 
 class CountDistribution(Protocol):
-    """What a model expects in one aperture."""
+    """What a model expects in one aperture: a distribution of the counts in all bins together."""
 
     def log_probability(self, counts: Ints) -> Floats:
-        """Of `counts`, shape (..., bins), as an array of shape (...)."""
+        """The natural logarithm for `counts`, shape (..., bins), as an array of shape (...)."""
 
     def draw(self, size: int, rng: np.random.Generator) -> Ints:
         """Random counts, shape (size, bins)."""
@@ -54,11 +54,24 @@ class PoissonMixture:
 
     A component is chosen by `weights`. Its row of `means` is then multiplied by one gamma factor
     for all bins, with mean 1 and variance 1 / its entry of `shapes`.
+
+    Parameters
+    ----------
+    weights, shapes
+        Shape (components,). The weights sum to 1.
+    means
+        In counts, shape (components, bins).
+
+    Examples
+    --------
+    >>> background = PoissonMixture.single(np.array([10.0, 2.0]), scatter=0.2)
+    >>> background.covariance.round(2).tolist()
+    [[14.0, 0.8], [0.8, 2.16]]
     """
 
-    weights: Floats  # (components,)
-    means: Floats  # (components, bins)
-    shapes: Floats  # (components,)
+    weights: Floats
+    means: Floats
+    shapes: Floats
 
     @classmethod
     def single(cls, mean: Floats, scatter: float = 0.0) -> Self:
@@ -68,6 +81,7 @@ class PoissonMixture:
 
     @property
     def mean(self) -> Floats:
+        """Of the counts in each bin."""
         return np.asarray(self.weights @ self.means)
 
     @property
@@ -77,9 +91,9 @@ class PoissonMixture:
         return np.asarray(second - np.outer(self.mean, self.mean) + np.diag(self.mean))
 
     def log_probability(self, counts: Ints) -> Floats:
-        seen = np.asarray(counts, dtype=float)[..., None, :]
-        terms = (xlogy(seen, self.means) - gammaln(seen + 1)).sum(axis=-1)
-        terms += gamma_poisson_terms(seen.sum(axis=-1), self.means.sum(axis=1), self.shapes)
+        observed = np.asarray(counts, dtype=float)[..., None, :]
+        terms = (xlogy(observed, self.means) - gammaln(observed + 1)).sum(axis=-1)
+        terms += gamma_poisson_terms(observed.sum(axis=-1), self.means.sum(axis=1), self.shapes)
         return np.asarray(logsumexp(terms, b=self.weights, axis=-1))
 
     def intensities(self, size: int, rng: np.random.Generator) -> Floats:
@@ -94,12 +108,10 @@ class PoissonMixture:
 
 @cache
 def _even_points(dimensions: int) -> Floats:
-    """In the unit cube, shape (dimensions, points): the additive recurrence of Roberts."""
-    root = 2.0
-    for _ in range(64):
-        root = (1 + root) ** (1 / (dimensions + 1))
-    steps = root ** -np.arange(1.0, dimensions + 1)
-    return frozen(np.clip((0.5 + np.outer(steps, np.arange(1, _POINTS + 1))) % 1, 1e-9, 1 - 1e-9))
+    """In the unit cube, shape (dimensions, points)."""
+    from scipy.stats import qmc
+
+    return frozen(qmc.Sobol(dimensions, rng=0).random(_POINTS).T.clip(1e-9, 1 - 1e-9))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +119,10 @@ class RoundedGaussians:
     """An even mixture of Gaussians with one covariance, rounded to the nearest count from 0 up.
 
     A probability is the integral over the cell of a count, taken bin after bin by Genz's method.
+    `centers` has the shape (components, bins), and `covariance` (bins, bins).
     """
 
-    centers: Floats  # (components, bins)
+    centers: Floats
     covariance: Floats
 
     @cached_property

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skycounts.backgrounds.apertures import as_centers
 from skycounts.backgrounds.models.distributions import (
     CountDistribution,
     Histograms,
@@ -18,30 +19,53 @@ from skycounts.backgrounds.sampling import ApertureSamples
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import single_threaded_blas
+from skycounts.sky.sphere import PositionLike
 
 _KERNELS = 1024
 _DRAWS_FOR_PLOTS = 4000
 
+Predictions = Sequence[CountDistribution]
+
 
 @dataclass(frozen=True)
 class Score:
-    """How well one model describes the observed counts."""
+    """How well one model describes the observed counts.
 
-    log_likelihood: float  # -inf if the model rules the counts out
+    Attributes
+    ----------
+    log_likelihood
+        Natural; -inf if the model rules the counts out.
+    n_free
+        The parameters that were fitted to the target's photons.
+    notes
+        What a reader must know about this number.
+    details
+        More numbers, which `result.json` stores.
+    marginals
+        For plots: the chance of 0, 1, ... counts, shape (bins, counts).
+    prediction
+        `at_target`, if scoring has built it.
+    converged
+        False if a fit stopped short of its maximum.
+    """
+
+    log_likelihood: float
     n_free: int = 0
-    notes: tuple[str, ...] = ()  # what a reader must know about this number
-    details: Mapping[str, Any] = field(default_factory=dict)  # stored in result.json
-    marginals: Floats | None = None  # for plots: the chance of 0, 1, ... counts in each bin
-    prediction: CountDistribution | None = None  # `at_target`, if scoring has built it
+    notes: tuple[str, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    marginals: Floats | None = None
+    prediction: CountDistribution | None = None
+    converged: bool = True
 
 
 class BackgroundModel(ABC):
     """A way to predict an aperture's counts from the sky around it. Subclasses write `predict`."""
 
     @abstractmethod
-    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[CountDistribution]:
+    def predict(self, samples: ApertureSamples, centers: PositionLike) -> Predictions:
         """One distribution for each aperture at the ICRS unit vectors `centers`, shape (3, n).
 
+        The built-in models also take a `SkyCoord`.
         `samples` holds no photon of those apertures, and no sample that overlaps them.
         """
 
@@ -53,23 +77,15 @@ class BackgroundModel(ABC):
 
     def score(self, samples: ApertureSamples) -> Score:
         """Build the model from `samples`, and score `samples.observed` with it."""
-        return score_of(self.at_target(samples), samples)
-
-
-def score_of(distribution: CountDistribution, samples: ApertureSamples) -> Score:
-    log_likelihood = float(distribution.log_probability(samples.observed))
-    draws, length = (
-        distribution.draw(_DRAWS_FOR_PLOTS, np.random.default_rng(0)),
-        count_axis(samples),
-    )
-    marginals = np.array([np.bincount(each, minlength=length)[:length] for each in draws.T])
-    details = {}
-    if isinstance(distribution, PoissonMixture):
-        details = {
-            "expected": distribution.mean,
-            "variance_of_total": distribution.covariance.sum(),
-        }
-    return Score(log_likelihood, 0, (), details, marginals / len(draws), distribution)
+        distribution, length = self.at_target(samples), count_axis(samples)
+        draws = distribution.draw(_DRAWS_FOR_PLOTS, np.random.default_rng(0))
+        marginals = np.array([np.bincount(column, minlength=length)[:length] for column in draws.T])
+        details = {}
+        if isinstance(distribution, PoissonMixture):
+            variance = distribution.covariance.sum()
+            details = {"expected": distribution.mean, "variance_of_total": variance}
+        log_likelihood = float(distribution.log_probability(samples.observed))
+        return Score(log_likelihood, 0, (), details, marginals / len(draws), distribution)
 
 
 def count_axis(samples: ApertureSamples) -> int:
@@ -89,9 +105,9 @@ class E1(BackgroundModel):
         if self.floor is not None and not 0 < self.floor < 1:
             raise InputError(f"floor is a probability between 0 and 1, not {self.floor}.")
 
-    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[CountDistribution]:
+    def predict(self, samples: ApertureSamples, centers: PositionLike) -> Predictions:
         chances = samples.histograms / len(samples.counts)
-        return [Histograms(chances, self.floor or 0)] * centers.shape[1]
+        return [Histograms(chances, self.floor or 0)] * as_centers(centers).shape[1]
 
     def score(self, samples: ApertureSamples) -> Score:
         padding = (0, 0), (0, count_axis(samples) - samples.histograms.shape[1])
@@ -116,8 +132,10 @@ class E2(BackgroundModel):
     Its prediction, which the fair score takes, is the Gaussian rounded to whole counts.
     """
 
-    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[CountDistribution]:
-        return [RoundedGaussians(samples.mean[None], samples.covariance)] * centers.shape[1]
+    def predict(self, samples: ApertureSamples, centers: PositionLike) -> Predictions:
+        return [RoundedGaussians(samples.mean[None], samples.covariance)] * as_centers(
+            centers
+        ).shape[1]
 
     def score(self, samples: ApertureSamples) -> Score:
         variances, axes = np.linalg.eigh(samples.covariance)
@@ -163,22 +181,24 @@ class KDE(BackgroundModel):
         if self.bandwidth is not None and not 0 < self.bandwidth <= 1:
             raise InputError(f"bandwidth is a share of E2's width, up to 1, not {self.bandwidth}.")
 
-    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[CountDistribution]:
+    def predict(self, samples: ApertureSamples, centers: PositionLike) -> Predictions:
         scott = max(samples.independent_apertures, 1) ** (-1 / (len(samples.bins) + 4))
         width, counts = self.bandwidth or scott, samples.counts[samples.some(_KERNELS)]
         middles = samples.mean + (counts - counts.mean(axis=0)) * np.sqrt(1 - width**2)
-        return [RoundedGaussians(middles, width**2 * samples.covariance)] * centers.shape[1]
+        return [RoundedGaussians(middles, width**2 * samples.covariance)] * as_centers(
+            centers
+        ).shape[1]
 
 
 @dataclass(frozen=True)
 class SharedGamma(BackgroundModel):
     """Poisson bins about the samples' mean, times one gamma factor of the likeliest width."""
 
-    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[CountDistribution]:
+    def predict(self, samples: ApertureSamples, centers: PositionLike) -> Predictions:
         rows = samples.counts[samples.some(20_000)]
         totals, repeats = np.unique(rows.sum(axis=1), return_counts=True)
         # Half a photon in the whole field keeps an empty bin possible.
         mean = samples.mean + 0.5 / samples.independent_apertures
         scatter = np.geomspace(1e-3, 10, 400)
         fits = repeats @ gamma_poisson_terms(totals[:, None], mean.sum(), scatter**-2)
-        return [PoissonMixture.single(mean, scatter[fits.argmax()])] * centers.shape[1]
+        return [PoissonMixture.single(mean, scatter[fits.argmax()])] * as_centers(centers).shape[1]

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from skycounts.backgrounds.models.source_light import bin_centers
 from skycounts.backgrounds.sampling import ApertureSamples, clear_of
 from skycounts.core.arrays import Bools, Floats
 from skycounts.core.errors import InputError
@@ -38,9 +37,8 @@ class DiffuseMap:
         if not used.any():
             raise InputError("bright sources outshine the whole field. Widen field_radius.")
 
-        column, row = np.clip(
-            (project(self._axes, samples.photons.directions) + half) // side, 0, across - 1
-        )
+        offsets = project(self._axes, samples.photons.directions) + half
+        column, row = np.clip(offsets // side, 0, across - 1)
         slots = (column * across + row).astype(int) * len(samples.bins) + samples.labels
         counts = np.bincount(slots, minlength=across**2 * len(samples.bins))
         diffuse = counts.reshape(across**2, -1)[whole[used]] - light[used]
@@ -49,7 +47,7 @@ class DiffuseMap:
         aperture = 4 * np.pi * np.sin(np.radians(radius) / 2) ** 2
         sizes = self.exposure(self._cells) * side**2 / aperture
         self.n_apertures = float(used.sum() * side**2 / aperture)
-        self.spectrum = _steadied(diffuse.sum(axis=0), sizes.sum(axis=0), bin_centers(samples.bins))
+        self.spectrum = _steadied(diffuse.sum(axis=0), sizes.sum(axis=0), samples.bins.centers)
         self._found, self._expected = diffuse.sum(axis=1), sizes @ self.spectrum
         self.edges: Floats = max(guard, radius) + margin + 2 * radius * _RING_EDGES
 
@@ -67,12 +65,11 @@ class DiffuseMap:
     def exposure(self, directions: Floats) -> Floats:
         """As a share of that at the field's centre, shape (directions, bins); 1 if unknown."""
         samples, instrument = self._samples, self._samples.instrument
-        if not (
-            self._uses_exposure and instrument and (instrument.livetime or instrument.exposure_cube)
-        ):
+        known = instrument and (instrument.livetime or instrument.exposure_cube)
+        if not (self._uses_exposure and instrument and known):
             return np.ones((directions.shape[1], len(samples.bins)))
         places = np.c_[samples.field.center, directions]
-        values = instrument.exposure(places, bin_centers(samples.bins)).T
+        values = instrument.exposure(places, samples.bins.centers).T
         if not (values > 0).all():
             raise InputError("part of the field has no exposure. Use a longer time.")
         return np.asarray(values[1:] / values[0])
@@ -82,13 +79,8 @@ class DiffuseMap:
 
         The last column is the whole field's own, 1.
         """
-        sums = _ring_sums(
-            np.ascontiguousarray(centers.T),
-            self._cells,
-            self._found,
-            self._expected,
-            np.cos(np.radians(np.minimum(self.edges, 180))),
-        )
+        rows, cosines = np.ascontiguousarray(centers.T), np.cos(np.radians(self.edges.clip(0, 180)))
+        sums = _ring_sums(rows, self._cells, self._found, self._expected, cosines)
         found, expected = np.moveaxis(sums[:, 1:] - sums[:, :1], 2, 0) + _STEADYING
         return np.column_stack([np.maximum(found / expected, 0.05), np.ones(len(sums))])
 

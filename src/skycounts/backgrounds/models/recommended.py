@@ -13,34 +13,26 @@ from itertools import product
 import numpy as np
 from scipy.optimize import nnls
 
+from skycounts.backgrounds.apertures import as_centers
 from skycounts.backgrounds.models.distributions import PoissonMixture, gamma_poisson_terms
-from skycounts.backgrounds.models.empirical import BackgroundModel, Score, score_of
+from skycounts.backgrounds.models.empirical import BackgroundModel, Score
 from skycounts.backgrounds.models.local_level import DiffuseMap
-from skycounts.backgrounds.models.source_light import LIGHT_ERROR, bin_centers
+from skycounts.backgrounds.models.source_light import LIGHT_ERROR
 from skycounts.backgrounds.sampling import ApertureSamples
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
-from skycounts.sky.sphere import separation
+from skycounts.core.units import degrees
+from skycounts.sky.sphere import PositionLike, separation
 
 _TRAINING_COUNTS = 24_000  # sample apertures times bins
 _PRIOR_APERTURES = 8.0  # the weight of the prior, in independent apertures
 
 # A component is a row of: the scatter of the shared factor, the change of the spectral index, a
 # source's photons in standard deviations, how much harder it is than the field, and prior weight.
+_SCATTER_PRIOR = {0.01: 0.2, 0.025: 0.2, 0.05: 0.2, 0.1: 0.2, 0.2: 0.08, 0.4: 0.015, 0.8: 0.005}
 _SMOOTH = [
     (scatter, sign * scatter / 3, 0, 0, weight * (0.25 if sign else 0.5))
-    for (scatter, weight), sign in product(
-        [
-            (0.01, 0.2),
-            (0.025, 0.2),
-            (0.05, 0.2),
-            (0.1, 0.2),
-            (0.2, 0.08),
-            (0.4, 0.015),
-            (0.8, 0.005),
-        ],
-        (-1, 0, 1),
-    )
+    for (scatter, weight), sign in product(_SCATTER_PRIOR.items(), (-1, 0, 1))
 ]
 _WITH_SOURCE = [
     (0, 0, 0.75 * 2**step, harder, 0.06 * 0.4**step * weight)
@@ -106,9 +98,8 @@ def _fit_mean(places: _Places, counts: Floats, energy: Floats, repeats: float) -
         local = places.levels @ (rings := rings / rings.sum())
         noise = np.sqrt(local / flat + (LIGHT_ERROR * places.light.sum(axis=1) / flat) ** 2)
         pulls = np.abs(level - local) / noise
-        root = (
-            np.sqrt(np.minimum(1, 2.5 * max(pulls.mean(), 0.8) / np.maximum(pulls, 1e-9))) / noise
-        )
+        huber = np.minimum(1, 2.5 * max(pulls.mean(), 0.8) / np.maximum(pulls, 1e-9))
+        root = np.sqrt(huber) / noise
         root /= root.mean()
     fit = _Fit(log_energy, rings, _PRIOR / _PRIOR.sum())
     expected, lever = fit.diffuse(places), np.log(local)[:, None] * log_energy
@@ -133,9 +124,9 @@ def _fit_scatter(fit: _Fit, places: _Places, counts: Floats, repeats: float) -> 
             weights /= weights.sum()
         # One Newton step for the scale, with each aperture shared out among the components.
         shares = chances * weights / (chances @ weights)[:, None]
-        each = fit.scale * fit.diffuse(places).sum(axis=1)[:, None]
-        leverage = shares * each / (expected + expected**2 / shapes)
-        step = (leverage * (totals - expected)).sum() / ((leverage * each).sum() + repeats)
+        diffuse = fit.scale * fit.diffuse(places).sum(axis=1)[:, None]
+        leverage = shares * diffuse / (expected + expected**2 / shapes)
+        step = (leverage * (totals - expected)).sum() / ((leverage * diffuse).sum() + repeats)
         fit = replace(fit, weights=weights, scale=fit.scale * float(np.exp(np.clip(step, -1, 1))))
     return fit
 
@@ -144,28 +135,33 @@ def _fit_scatter(fit: _Fit, places: _Places, counts: Floats, repeats: float) -> 
 class Recommended(BackgroundModel):
     """A mixture of Poissons about a local estimate of the background.
 
-    Photons within `guard_radius` deg of an aperture's centre do not enter the estimate for it,
-    so that a signal which spills out is not taken for background. With `exposure_correction`, the
-    exposure of the samples' instrument is allowed for.
+    Parameters
+    ----------
+    guard_radius
+        Photons this near an aperture's centre do not enter the estimate for it, so that a signal
+        which spills out is not taken for background. A plain number is in deg.
+    exposure_correction
+        Allow for the exposure of the samples' instrument.
     """
 
     guard_radius: float = 1.0
     exposure_correction: bool = True
 
     def __post_init__(self) -> None:
+        vars(self).update(guard_radius=degrees(self.guard_radius))
         if not 0 <= self.guard_radius <= 90:
             raise InputError(f"guard_radius lies between 0 and 90 deg, not {self.guard_radius}.")
 
-    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[PoissonMixture]:
+    def predict(self, samples: ApertureSamples, centers: PositionLike) -> Sequence[PoissonMixture]:
         diffuse = DiffuseMap(samples, self.guard_radius, self.exposure_correction)
         rows = samples.some(int(np.clip(_TRAINING_COUNTS // len(samples.bins), 500, 2000)))
         training = _Places.at(samples.centers[:, rows], diffuse, samples)
         counts = samples.counts[rows].astype(float)
         repeats = max(len(rows) / (2 * samples.independent_apertures), 1)
-        fit = _fit_mean(training, counts, bin_centers(samples.bins), repeats)
+        fit = _fit_mean(training, counts, samples.bins.centers, repeats)
         fit = _fit_scatter(fit, training, counts, repeats)
-        means, shapes = fit.components(_Places.at(centers, diffuse, samples))
-        return [PoissonMixture(fit.weights, *each) for each in zip(means, shapes, strict=True)]
+        means, shapes = fit.components(_Places.at(as_centers(centers), diffuse, samples))
+        return [PoissonMixture(fit.weights, *place) for place in zip(means, shapes, strict=True)]
 
     def at_target(self, samples: ApertureSamples) -> PoissonMixture:
         distribution = super().at_target(samples)
@@ -173,7 +169,7 @@ class Recommended(BackgroundModel):
         return distribution
 
     def score(self, samples: ApertureSamples) -> Score:
-        return replace(score_of(self.at_target(samples), samples), notes=self.notes(samples))
+        return replace(super().score(samples), notes=self.notes(samples))
 
     def notes(self, samples: ApertureSamples) -> tuple[str, ...]:
         """What a reader must know about the distribution at the target."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from skycounts.backgrounds.apertures import count_in_apertures
 from skycounts.core.arrays import Floats, frozen
+from skycounts.lat.response.typical import typical_psf
 from skycounts.sky.catalog import Catalog
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.photons.photon_list import Photons
@@ -31,16 +32,6 @@ def angles_between(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.degrees(np.arccos(np.clip(first.T @ second, -1, 1))))
 
 
-def typical_psf(energy: Floats, radius: Floats) -> Floats:
-    """The share of photons beyond `radius` deg, (energy, radius): a fit to P8R3_SOURCE_V3."""
-    width = np.hypot(0.852 * (energy / 1e3) ** -0.740, 0.109)[:, None]
-    return np.asarray((1 + (radius / width) ** 1.271) ** -1.710)
-
-
-def bin_centers(bins: EnergyBins) -> Floats:
-    return np.asarray(np.sqrt(bins.edges[1:] * bins.edges[:-1]))
-
-
 def _arcs(distance: Floats, radius: float) -> Floats:
     """The share of each ring that lies in a circle of `radius` at each distance: (..., rings)."""
     return ring_share(_RINGS, distance[..., None], radius)
@@ -54,8 +45,10 @@ def _shares(psf: Floats, radius: float) -> Floats:
     edges, middles = low + (high - low) * np.linspace(0, 1, 33), low + (high - low) * steps
     arcs, shares = ring_share(middles, _DISTANCES[:, None], radius), []
     for inside in np.cumsum(np.pad(psf, ((0, 0), (1, 0))), axis=1):
-        held = np.interp(edges, _RING_EDGES, inside)
-        shares.append(held[:, 0] * (radius > _DISTANCES) + (np.diff(held) * arcs).sum(axis=1))
+        enclosed = np.interp(edges, _RING_EDGES, inside)
+        shares.append(
+            enclosed[:, 0] * (radius > _DISTANCES) + (np.diff(enclosed) * arcs).sum(axis=1)
+        )
     return np.transpose(shares)
 
 
@@ -110,17 +103,16 @@ class SourceLight:
         The apertures at `holes` hold no photons. A source that they hide, or that is not seen at
         3 sigma, is dropped.
         """
-        energy, labels = bin_centers(bins), bins.index(photons.energy)
-        outside = typical_psf(energy, _RING_EDGES)
+        energy, labels = bins.centers, bins.index(photons.energy)
+        outside = np.array([typical_psf(center).outside(_RING_EDGES) for center in energy])
         if instrument and (instrument.responses or instrument.psf_table):
             outside = instrument.psf(field.center, energy).outside(_RING_EDGES)
         psf, directions = -np.diff(outside), np.empty((3, 0))
         if catalog is not None:
-            directions = catalog.directions[
-                :, field.contains(catalog.directions) & (catalog.extent == 0)
-            ]
-        seen = _arcs(angles_between(directions, field.center[:, None])[:, 0], field.radius)
-        seen -= _arcs(angles_between(directions, holes), hole_radius).sum(axis=1)
+            points = field.contains(catalog.directions) & (catalog.extent == 0)
+            directions = catalog.directions[:, points]
+        visible = _arcs(angles_between(directions, field.center[:, None])[:, 0], field.radius)
+        visible -= _arcs(angles_between(directions, holes), hole_radius).sum(axis=1)
 
         def within(radius: float) -> Floats:
             """The photons, the area, and the share of the source's light: (3, sources, bins)."""
@@ -128,20 +120,22 @@ class SourceLight:
             found = count_in_apertures(
                 photons.directions, labels, len(bins), directions, float(_RING_EDGES[last])
             )
-            area = seen[:, :last] @ np.diff(np.pi * _RING_EDGES[: last + 1] ** 2)
-            share = seen[:, :last] @ psf[:, :last].T
+            area = visible[:, :last] @ np.diff(np.pi * _RING_EDGES[: last + 1] ** 2)
+            share = visible[:, :last] @ psf[:, :last].T
             return np.array(np.broadcast_arrays(found, area[:, None], share))
 
         size = max(float(_RING_EDGES[np.argmax(outside[0] < 0.55)]), 0.3)
         core, ring = within(size), within(3 * size) - within(1.5 * size)
         ratio = core[1] / np.maximum(ring[1], 1e-9)
         excess, variance = core[0] - ratio * ring[0], core[0] + ratio**2 * ring[0] + 1
-        inner, middle, outer = (_shares(psf, size * each) for each in (1, 1.5, 3))
+        inner, middle, outer = (_shares(psf, size * factor) for factor in (1, 1.5, 3))
         spill = inner - (outer - middle) / (3**2 - 1.5**2)
         counts = _deblended(directions, excess, variance, core[2] - ratio * ring[2], spill)
         bright = counts.any(axis=1)
         total = np.bincount(labels, minlength=len(bins))
-        rest = np.maximum(total - (counts * (seen @ psf.T))[bright].sum(axis=0), 0.1 * total + 0.5)
+        rest = np.maximum(
+            total - (counts * (visible @ psf.T))[bright].sum(axis=0), 0.1 * total + 0.5
+        )
         area = field.solid_angle * np.degrees(1) ** 2 - holes.shape[1] * np.pi * hole_radius**2
         return cls(directions[:, bright], counts[bright], psf, rest / area)
 
@@ -155,5 +149,7 @@ class SourceLight:
     def reach(self, radius: float, share: float) -> Floats:
         """How far each source adds `share` to the background of a circle in any bin, in deg."""
         light = _shares(self.psf, radius) * self.counts[:, None]
-        too_bright = (light > share * np.pi * radius**2 * self.background).any(axis=2)
-        return np.asarray(np.max(too_bright * np.r_[_DISTANCES[1:], 180], axis=1))
+        excess = (light / (share * np.pi * radius**2 * self.background)).max(axis=2)
+        # From the outside inward, so that it rises.
+        rising = np.maximum.accumulate(np.log(np.maximum(excess[:, ::-1], 1e-300)), axis=1)
+        return np.array([np.interp(0, row, _DISTANCES[::-1], left=180) for row in rising])

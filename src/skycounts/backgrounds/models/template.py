@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln, xlogy
 
+from skycounts.backgrounds.apertures import as_centers
 from skycounts.backgrounds.models.distributions import PoissonMixture
 from skycounts.backgrounds.models.empirical import BackgroundModel, Score, count_axis
 from skycounts.backgrounds.sampling import ApertureSamples
@@ -13,6 +14,7 @@ from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.emission.sources.source import Source
 from skycounts.inference import criteria
+from skycounts.sky.sphere import PositionLike
 from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.procedure import Procedure, fit_template_model
 from skycounts.templatefit.result import TemplateFit
@@ -28,6 +30,15 @@ class FT(BackgroundModel):
     `score` follows the paper: its fit includes the target's photons, and `n_free` counts the
     parameters of the final fit without the diffuse ones. The details hold the criteria with them
     too. `predict` fits afresh, without the pixels that touch the apertures that are left out.
+
+    Parameters
+    ----------
+    field
+        The binned photons around the target, in the energy bins of the samples.
+    sources
+        The model that the fit starts from.
+    procedure
+        The stages of the fit. By default, the paper's.
     """
 
     def __init__(
@@ -45,13 +56,13 @@ class FT(BackgroundModel):
         if edges.shape != samples.bins.edges.shape or not np.allclose(edges, samples.bins.edges):
             raise InputError("FT's field has other energy bins than the samples.")
 
-    def predict(self, samples: ApertureSamples, centers: Floats) -> Sequence[PoissonMixture]:
+    def predict(self, samples: ApertureSamples, centers: PositionLike) -> Sequence[PoissonMixture]:
         self._require_same_bins(samples)
         radius = samples.sampling.aperture_radius
         field = self._field.leaving_out(samples.left_out, radius)
         fit = fit_template_model(field, self._sources, self._procedure)
         self.unconverged_predictions += not fit.converged
-        return [PoissonMixture.single(mean) for mean in fit.expected_counts(centers, radius)]
+        return list(map(PoissonMixture.single, fit.expected_counts(as_centers(centers), radius)))
 
     def score(self, samples: ApertureSamples) -> Score:
         self._require_same_bins(samples)
@@ -71,4 +82,5 @@ class FT(BackgroundModel):
         }
         counts = np.arange(count_axis(samples))
         marginals = np.exp(poisson_log_probability(counts, expected[:, None]))
-        return Score(log_likelihood, fit.n_free(), tuple(fit.notes), details, marginals)
+        notes = tuple(fit.notes)
+        return Score(log_likelihood, fit.n_free(), notes, details, marginals, None, fit.converged)

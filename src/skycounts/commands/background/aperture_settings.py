@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
-from skycounts.backgrounds import sampling
+from skycounts.backgrounds.sampling import Sampling
 from skycounts.commands.lat.settings.sources import CatalogChoice
 from skycounts.commands.settings.base import Config, Degrees, InputFile, OneOrMore, Settings
 from skycounts.commands.settings.lat import InstrumentData, Selection
@@ -29,10 +29,10 @@ class ApertureData(InstrumentData):
 
 
 class SamplingSettings(Settings):
-    aperture_radius: Degrees = 0.5
-    field_radius: Degrees = 10.0
-    source_mask_radius: Degrees = 0.8
-    draws: int = 1_000_000
+    aperture_radius: Degrees = Sampling.aperture_radius
+    field_radius: Degrees = Sampling.field_radius
+    source_mask_radius: Degrees = Sampling.source_mask_radius
+    draws: int = Sampling.draws
     max_source_light: float | None = None
     """Widen each mask until its source adds at most this share to an aperture's background."""
 
@@ -41,8 +41,8 @@ class SamplingSettings(Settings):
         self.build()
         return self
 
-    def build(self) -> sampling.Sampling:
-        return sampling.Sampling(**dict(self))
+    def build(self) -> Sampling:
+        return Sampling(**dict(self))
 
 
 class ApertureConfig(Config):

@@ -1,7 +1,7 @@
 """`skycounts background`: which background model describes the sky around each target?"""
 
 import shutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,15 +21,12 @@ from skycounts.commands.lat.template_inputs import selection_for
 from skycounts.commands.run import Outcome, Run, start_run
 from skycounts.core.errors import InputError, about
 from skycounts.core.parallel.jobs import Workers, workers
-from skycounts.core.parallel.replay import Arrays
 from skycounts.core.progress import progress
-from skycounts.emission.sources.model_xml import write_model_xml
 from skycounts.report.background import survey as pages
 from skycounts.report.background.fair_score import fair_score_section
 from skycounts.report.background.outliers import MAP_RADII, outlier_section
 from skycounts.report.page import Report, Section
-from skycounts.sky.photons.coverage import ALL_SKY
-from skycounts.sky.sphere import Cone, lon_lat
+from skycounts.sky.sphere import ALL_SKY, Cone, lon_lat
 from skycounts.sky.targets import Target
 
 __all__ = ["run_background", "store_backgrounds"]
@@ -53,46 +50,46 @@ def run_background(
         start_run("background", config, out, overwrite) as run,
         workers(scheduler, run.checkpoints()) as pool,
     ):
-        fields = open_fields(config)
-        findings = compare_at(run, config, fields, chosen_targets(config, fields), pool)
+        reader = open_reader(config)
+        findings = compare_at(run, config, reader, chosen_targets(config, reader), pool)
         return run.finish(findings.result, findings.report)
 
 
-def open_fields(config: BackgroundConfig) -> TargetReader:
+def open_reader(config: BackgroundConfig) -> TargetReader:
     settings = config.models.FT
     return TargetReader(config, selection_for(config.selection, settings) if settings else None)
 
 
-def chosen_targets(config: BackgroundConfig, fields: TargetReader) -> list[Target]:
+def chosen_targets(config: BackgroundConfig, reader: TargetReader) -> list[Target]:
     """Those that are given, and those that are drawn. A target's set is its column `set`."""
-    targets = [*(load_targets(config.targets) if config.targets else ()), *_drawn(config, fields)]
+    targets = [*(load_targets(config.targets) if config.targets else ()), *_drawn(config, reader)]
     if len({target.name for target in targets}) < len(targets):
         raise InputError("a target has the name of one that blank_sky draws. Rename it.")
     return targets
 
 
-def _drawn(config: BackgroundConfig, fields: TargetReader) -> Iterator[Target]:
-    radius, data = fields.sampling.field_radius, fields.cone
+def _drawn(config: BackgroundConfig, reader: TargetReader) -> Iterator[Target]:
+    radius, data = reader.sampling.field_radius, reader.cone
     within = (
         ALL_SKY if data.radius >= 180 else replace(data, radius=max(data.radius - radius, 1e-6))
     )
 
     def usable(center: np.ndarray) -> bool:
         ra, dec = map(float, lon_lat(center))
-        return fields.covers(Cone(ra, dec, radius))
+        return reader.covers(Cone(ra, dec, radius))
 
     for name, settings in config.blank_sky.items():
         with about(f"blank_sky.{name}"):
-            if len({file.cuts.cone for file in fields.coverage}) == 1:
-                fields.require_coverage(replace(data, radius=radius))  # names what all would lack
-            if within.radius < fields.sampling.aperture_radius:
+            if len({file.cuts.cone for file in reader.coverage}) == 1:
+                reader.require_coverage(replace(data, radius=radius))  # names what all would lack
+            if within.radius < reader.sampling.aperture_radius:
                 raise InputError(
                     f"the data ({data}) leave no sky for whole fields of {radius:g} deg. "
                     "Narrow sampling.field_radius."
                 )
             rng = np.random.default_rng([config.seed, *name.encode()])
             cuts = settings.build(name, radius)
-            centers = cuts.draw(settings.count, fields.catalog, rng, within, usable)
+            centers = cuts.draw(settings.count, reader.catalog, rng, within, usable)
         for number, (ra, dec) in enumerate(np.transpose(lon_lat(centers)).tolist(), 1):
             yield Target(f"{name}-{number}", ra, dec, {"set": name})
 
@@ -100,7 +97,7 @@ def _drawn(config: BackgroundConfig, fields: TargetReader) -> Iterator[Target]:
 def compare_at(
     run: Run,
     config: BackgroundConfig,
-    fields: TargetReader,
+    reader: TargetReader,
     targets: Sequence[Target],
     pool: Workers,
     shown: Collection[str] = (),
@@ -111,89 +108,63 @@ def compare_at(
     The targets `shown` appear in the report as outliers do; those `uncounted` are in no set.
     """
     detailed = len(targets) <= _MOST_DETAILED and not shown
-    job = TargetJob(config, fields, detailed)
-    by_name = {target.name: target for target in targets}
-    if not any(fields.covers(target.cone(fields.sampling.field_radius)) for target in targets):
+    job = TargetJob(config, reader, detailed)
+    if not any(reader.covers(target.cone(reader.sampling.field_radius)) for target in targets):
         with about(f"target '{targets[0].name}'"):
-            fields.require_coverage(targets[0].cone(fields.sampling.field_radius))
+            reader.require_coverage(targets[0].cone(reader.sampling.field_radius))
 
     job.prepare(targets, run.checkpoints())
     done = pool.map("target", lambda: job, targets, "Comparing the models")
-    records = dict(zip(by_name, done, strict=True))
-    failures = {name: str(each["failure"]) for name, each in records.items() if "failure" in each}
-    records = {name: each for name, each in records.items() if name not in failures}
+    outcomes = {target.name: outcome for target, outcome in zip(targets, done, strict=True)}
+    failures = {name: reason for name, reason in outcomes.items() if isinstance(reason, str)}
+    records = {name: record for name, record in outcomes.items() if not isinstance(record, str)}
     if not records:
         shutil.rmtree(run.checkpoints())  # nothing in it is worth resuming
         raise InputError(f"target '{targets[0].name}': {failures[targets[0].name]}")
     sets = {t.name: t.columns.get("set", ALL) for t in targets if t.name not in uncounted}
-    comparisons = {name: BackgroundComparison.from_arrays(each) for name, each in records.items()}
+    comparisons = {name: record.comparison for name, record in records.items()}
     survey = Survey(comparisons, sets, failures)
-    fair = _fair_scores(survey, [each for name, each in records.items() if name in sets])
+    scores = [record.fair for name, record in records.items() if name in sets and record.fair]
+    fair = FairScores.joined(scores) if scores else None
     result = store_backgrounds(run, comparisons)
     store_survey(run, survey, targets, records, fair, result)
-    notes = _general_notes(records)
+    notes = list(dict.fromkeys(note for record in records.values() for note in record.notes))
+    if count := sum(record.unconverged_predictions for record in records.values()):
+        notes.append(f"{count} of the template fits for the fair score DID NOT CONVERGE.")
     sections = [fair_score_section(fair)] if fair else []
     if detailed:
-        sections += _details(run, job, [by_name[name] for name in comparisons])
-        report = pages.targets_report(survey, fair, sections, notes, fields.simulated)
+        for number, record in enumerate(records.values(), 1):
+            sections += record.sections
+            for name, content in record.files.items():
+                run.folder.file(f"target-{number}-{name}").write_bytes(content)
+        report = pages.targets_report(survey, fair, sections, notes, reader.simulated)
     else:
         outliers = survey.outliers(config.outlier_delta_bic)
-        files = _outlier_pages(run, fields, survey, outliers)
+        files = _outlier_pages(run, reader, survey, outliers)
         result["outliers"] = [{"name": name, "page": file} for name, file in files.items()]
         sections.append(pages.outliers_section(survey, files, config.outlier_delta_bic))
         named = [name for name in shown or outliers[:2] if name in comparisons]
-        sections += [_close_up(fields, name, comparisons[name]) for name in named]
-        report = pages.survey_report(survey, fair, sections, notes, fields.simulated)
+        sections += [_close_up(reader, name, comparisons[name]) for name in named]
+        report = pages.survey_report(survey, fair, sections, notes, reader.simulated)
     return Findings(survey, result, report)
 
 
-def _fair_scores(survey: Survey, records: Sequence[Arrays]) -> FairScores | None:
-    parts = [
-        FairScores(dict(zip(survey.models, each["fair"], strict=True)), each["blocks"])
-        for each in records
-        if "fair" in each
-    ]
-    return FairScores.joined(parts) if parts else None
-
-
-def _general_notes(records: Mapping[str, Arrays]) -> list[str]:
-    notes = [note for each in records.values() for note in each["notes"].tolist()]
-    if count := sum(int(each.get("unconverged", 0)) for each in records.values()):
-        notes.append(f"{count} of the template fits for the fair score DID NOT CONVERGE.")
-    return list(dict.fromkeys(notes))
-
-
-def _details(run: Run, job: TargetJob, targets: Sequence[Target]) -> list[Section]:
-    sections = []
-    for number, target in enumerate(targets, 1):
-        if target.name not in job.details:  # it ran on a cluster, or before an interruption
-            job(target)
-        detail = job.details[target.name]
-        sections += detail.sections
-        if detail.fitted:
-            table, sources = detail.fitted
-            run.write_table(f"target-{number}-sources.ecsv", table)
-            remark = "" if table.meta["converged"] else "THE FIT DID NOT CONVERGE."
-            write_model_xml(sources, run.folder.file(f"target-{number}-model.xml"), remark)
-    return sections
-
-
-def _close_up(fields: TargetReader, name: str, comparison: BackgroundComparison) -> Section:
-    radius = min(MAP_RADII * comparison.aperture_radius * np.sqrt(2), comparison.field.radius)
-    photons = fields.photons(replace(comparison.field, radius=radius))
-    return outlier_section(name, comparison, photons, fields.catalog)
+def _close_up(reader: TargetReader, name: str, comparison: BackgroundComparison) -> Section:
+    radius = min(MAP_RADII * reader.sampling.aperture_radius * np.sqrt(2), comparison.field.radius)
+    photons = reader.photons(replace(comparison.field, radius=radius))
+    return outlier_section(name, comparison, photons, reader.catalog)
 
 
 def _outlier_pages(
-    run: Run, fields: TargetReader, survey: Survey, names: list[str]
+    run: Run, reader: TargetReader, survey: Survey, names: list[str]
 ) -> dict[str, str]:
     files = {name: f"outlier-{number}.html" for number, name in enumerate(names, 1)}
-    header = {"skycounts_version": __version__, "command": "background", "seed": fields.seed}
+    header = {"skycounts_version": __version__, "command": "background", "seed": reader.seed}
     with progress("Drawing the outliers", len(files)) as advance:
         for name, file in files.items():
             comparison = survey.comparisons[name]
-            sections = [_close_up(fields, name, comparison)]
-            page = Report(name, comparison.verdict, sections, comparison.notes, fields.simulated)
+            sections = [_close_up(reader, name, comparison)]
+            page = Report(name, comparison.verdict, sections, comparison.notes, reader.simulated)
             run.folder.file(file).write_text(page.render(header)[0], encoding="utf-8")
             advance(1)
     return files

@@ -4,9 +4,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from skycounts.backgrounds import blank_sky, fair_score
+from skycounts.backgrounds import blank_sky
+from skycounts.backgrounds.fair_score import APERTURES, FOLDS, MAX_APERTURES
 from skycounts.backgrounds.models import empirical as models
 from skycounts.backgrounds.models import recommended
+from skycounts.backgrounds.survey import OUTLIER_DELTA_BIC
 from skycounts.commands.background.aperture_settings import ApertureConfig, Targets
 from skycounts.commands.lat.settings.sources import SkyModelConfig
 from skycounts.commands.lat.settings.template_fit import FTSettings
@@ -42,14 +44,14 @@ class BlankSkySettings(Settings):
 
 
 class FairScoreSettings(Settings):
-    apertures: int = Field(0, ge=0, le=fair_score.MAX_APERTURES)
+    apertures: int = Field(0, ge=0, le=MAX_APERTURES)
     """Left-out apertures in each field, besides the target."""
-    folds: int = Field(40, ge=1)
+    folds: int = Field(FOLDS, ge=1)
     """They are left out in this many groups. Each model is built once for each."""
 
     @classmethod
     def _spelled_out(cls, content: Any) -> Any:
-        return {"apertures": 400} if content is True else content
+        return {"apertures": APERTURES} if content is True else content
 
 
 class E1Settings(Settings):
@@ -79,9 +81,9 @@ class GammaSettings(Settings):
 
 
 class RecommendedSettings(Settings):
-    guard_radius: Annotated[Degrees, Field(ge=0, le=90)] = 1.0
+    guard_radius: Annotated[Degrees, Field(ge=0, le=90)] = recommended.Recommended.guard_radius
     """Photons this near the target do not enter its background."""
-    exposure_correction: bool = True
+    exposure_correction: bool = recommended.Recommended.exposure_correction
 
     def build(self) -> models.BackgroundModel:
         return recommended.Recommended(**dict(self))
@@ -120,16 +122,16 @@ class BackgroundConfig(ApertureConfig, SkyModelConfig):
         Annotated[Literal[False], Tag("<off>")] | Annotated[FairScoreSettings, Tag("<on>")],
         Discriminator(lambda value: "<off>" if value is False else "<on>"),
     ] = FairScoreSettings()
-    outlier_delta_bic: float = Field(25.0, gt=0)
+    outlier_delta_bic: float = Field(OUTLIER_DELTA_BIC, gt=0)
     """In a survey, a target gets a page of its own if two models differ by more than this."""
 
     @model_validator(mode="after")
     def _has_targets(self) -> Self:
         if not (self.targets or self.blank_sky):
             raise InputError("targets: this is required, unless blank_sky draws some. Add one.")
-        for name, each in self.blank_sky.items():
+        for name, cuts in self.blank_sky.items():
             with about(f"blank_sky.{name}"):
-                each.build(name, self.sampling.field_radius)
+                cuts.build(name, self.sampling.field_radius)
         return self
 
     @model_validator(mode="after")
@@ -138,7 +140,7 @@ class BackgroundConfig(ApertureConfig, SkyModelConfig):
             return self
         if self.data.cube:
             raise InputError("the model FT needs photons. Give data.events in place of data.cube.")
-        isotropic = self.diffuse.isotropic or any(each.isotropic for each in settings.components)
+        isotropic = self.diffuse.isotropic or any(kind.isotropic for kind in settings.components)
         if not (self.model_xml or (self.diffuse.galactic and isotropic)):
             raise InputError("the model FT needs diffuse.galactic and diffuse.isotropic. Add them.")
         if not self.data.has_exposure:

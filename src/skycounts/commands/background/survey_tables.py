@@ -13,8 +13,8 @@ from astropy.table import Table
 from skycounts.backgrounds.comparison import BackgroundComparison
 from skycounts.backgrounds.fair_score import FairScores
 from skycounts.backgrounds.survey import CRITERIA, STRENGTHS, Survey
+from skycounts.commands.background.survey_job import TargetResult
 from skycounts.commands.run import Run
-from skycounts.core.parallel.replay import Arrays
 from skycounts.core.parallel.threads import pieces
 from skycounts.sky.frames import rotate
 from skycounts.sky.sphere import lon_lat, unit_vectors
@@ -35,7 +35,7 @@ def store_backgrounds(run: Run, comparisons: Mapping[str, BackgroundComparison])
             "n_free": score.n_free,
             "bic": result.bic(model),
             "aic": result.aic(model),
-            "converged": score.details.get("converged", True),
+            "converged": score.converged,
         }
         for number, (name, result) in numbered
         for model, score in result.scores.items()
@@ -45,7 +45,7 @@ def store_backgrounds(run: Run, comparisons: Mapping[str, BackgroundComparison])
     first = next(iter(comparisons.values()))
     return {
         "energy_edges_gev": first.bins.edges / 1e3,
-        "aperture_radius_deg": first.aperture_radius,
+        "aperture_radius_deg": first.sampling.aperture_radius,
         "targets": [{"name": name, **result.to_dict()} for name, result in comparisons.items()],
     }
 
@@ -62,17 +62,17 @@ def _store_distributions(run: Run, numbered: _Numbered) -> None:
 
     names = "number", "target", "bin", "count", "probability"
     with run.folder.file("distributions.ecsv").open("w", encoding="utf-8", newline="") as file:
-        for part in pieces(len(numbered), 20):
-            columns = zip(*(rows(number, *each) for number, each in numbered[part]), strict=True)
+        for piece in pieces(len(numbered), 20):
+            columns = zip(*(rows(number, *item) for number, item in numbered[piece]), strict=True)
             table = Table([np.concatenate(column) for column in columns], names=names)
-            table.write(file, format="ascii.no_header" if part.start else "ascii.ecsv")
+            table.write(file, format="ascii.no_header" if piece.start else "ascii.ecsv")
 
 
 def store_survey(
     run: Run,
     survey: Survey,
     targets: Sequence[Target],
-    records: Mapping[str, Arrays],
+    records: Mapping[str, TargetResult],
     fair: FairScores | None,
     result: dict[str, Any],
 ) -> None:
@@ -80,10 +80,8 @@ def store_survey(
     sets, left_out = survey.sets or {}, survey.left_out
     for target in result["targets"]:
         record, target["set"] = records[target["name"]], sets.get(target["name"])
-        if "exposure" in record:
-            target["exposure_cm2_s"] = record["exposure"]
-            target["exposure_is_approximate"] = record["approximate"]
-        for model, values in zip(survey.models, record.get("fair", ()), strict=False):
+        target |= record.exposure
+        for model, values in record.fair.values.items() if record.fair else ():
             target["models"][model]["left_out_log_probability"] = values[0, 0]
     result["left_out"] = [{"name": name, "reason": why} for name, why in left_out.items()]
     result["sets"], result["fair_score"] = survey.to_dict(), fair.to_dict() if fair else None
@@ -99,7 +97,7 @@ def _targets(survey: Survey, targets: Sequence[Target]) -> Table:
     glon, glat = lon_lat(rotate(unit_vectors(ra, dec), "icrs", "galactic"))
     names, sets, left_out = [target.name for target in targets], survey.sets or {}, survey.left_out
     table = Table({"ra": ra, "dec": dec, "glon": glon, "glat": glat}, units=["deg"] * 4)
-    winners = {name: each.winner for name, each in survey.comparisons.items()}
+    winners = {name: result.winner for name, result in survey.comparisons.items()}
     table["name"], table["set"] = names, [sets.get(name, "") for name in names]
     table["winner"] = [winners.get(name) or "" for name in names]
     table["left_out"] = [left_out.get(name, "") for name in names]
@@ -118,9 +116,7 @@ def _pairs(survey: Survey) -> Table:
 
 
 def _evidence(survey: Survey) -> Table:
-    sides = [
-        f"{side}_{each.replace(' ', '_')}" for side in ("first", "second") for each in STRENGTHS
-    ]
+    sides = [f"{side} {s}".replace(" ", "_") for side in ("first", "second") for s in STRENGTHS]
     rows = [
         (len(members), name, by, *pair, *survey.tally(name, *pair, by).percentages)
         for name, members in survey.members.items()

@@ -19,15 +19,13 @@ from skycounts.core.progress import progress
 from skycounts.lat.response.instrument import Instrument
 from skycounts.sky.catalog import read_catalog
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.io.fitsfile import open_fits
 from skycounts.sky.maps.cubes import read_cube
-from skycounts.sky.maps.wcs import WcsGrid
-from skycounts.sky.photons.coverage import ALL_SKY, Coverage, require_coverage
+from skycounts.sky.photons.coverage import Coverage, require_coverage
 from skycounts.sky.photons.cube_photons import CubePhotons, cube_bins
 from skycounts.sky.photons.ft1 import PhotonFiles
 from skycounts.sky.photons.ft1_writer import write_store
 from skycounts.sky.photons.photon_list import Photons
-from skycounts.sky.sphere import Cone
+from skycounts.sky.sphere import ALL_SKY, Cone
 from skycounts.sky.targets import Target
 
 _USUAL_BINS = 16
@@ -70,15 +68,14 @@ class TargetReader:
                 f"its pixels of {cube.grid.pixel_size:.3g} deg are wider than the aperture's "
                 "radius. Use a finer cube, or a larger aperture_radius."
             )
-        with open_fits(path) as hdus:
-            simulated = hdus[0].header.get("SIMULATE") is True
         bins = cube_bins(cube, selection.energy, n_bins)
-        self.cube = CubePhotons(cube, bins, simulated)
-        own = replace(cube.cuts, cone=None, energy=bins.range)
-        self.observation = replace(self.observation, cuts=own, good_times=cube.times)
+        self.cube = CubePhotons(cube, bins, cube.simulated)
+        cube_cuts = replace(cube.cuts, cone=None, energy=bins.range)
+        self.observation = replace(self.observation, cuts=cube_cuts, good_times=cube.times)
         self._notes = (
             f"The counts come from a cube with pixels of {cube.grid.pixel_size:.3g} deg and zenith "
-            f"angles up to {own.zenith[1]:g} deg. Each is put at a random place in its pixel.",
+            f"angles up to {cube_cuts.zenith[1]:g} deg. Each is put at a random place in its "
+            "pixel.",
         )
         return bins
 
@@ -96,7 +93,7 @@ class TargetReader:
     @property
     def cone(self) -> Cone:
         """A cone that holds all of the data."""
-        if self.cube and isinstance(self.cube.grid, WcsGrid):
+        if self.cube:
             return self.cube.grid.cone
         cones = {file.cuts.cone for file in self.coverage}
         return (cones.pop() if len(cones) == 1 else None) or ALL_SKY
@@ -159,13 +156,6 @@ class TargetReader:
         if self._data.has_exposure or self._data.psf:
             instrument, remarks = self.observation.checked_instrument(field)
             notes += remarks
-        samples = sample_field(
-            photons,
-            target.coordinate(),
-            self.bins,
-            self.catalog,
-            self.sampling,
-            seed=self.seed,
-            instrument=instrument,
-        )
+        inputs = photons, target.coordinate(), self.bins, self.catalog, self.sampling
+        samples = sample_field(*inputs, seed=self.seed, instrument=instrument)
         return TargetData(samples, instrument, notes)

@@ -19,6 +19,7 @@ from pydantic import (
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from skycounts.core.data.datasets import PREFIX, PROMISED, locate, promised
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.core.units import values_in
 from skycounts.sky.io.filelists import expand_files, resolve_path
@@ -85,8 +86,12 @@ class Config(Settings):
         yaml.width = 4096
         yaml.dump(self.model_dump(mode="json", exclude_none=True), path)
 
+    def paths(self) -> list[Path]:
+        """Every file and folder that is named."""
+        return list(dict.fromkeys(_paths_in(self)))
+
     def input_files(self) -> list[Path]:
-        return list(dict.fromkeys(path for path in _paths_in(self) if path.is_file()))
+        return [path for path in self.paths() if path.is_file()]
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -158,22 +163,37 @@ def folder_of(info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", ""))
 
 
+def config_path(name: str | Path, folder: Path) -> Path:
+    """As `resolve_path`, but a data set is not downloaded: that waits until a run starts."""
+    return locate(str(name)) if str(name).startswith(PREFIX) else resolve_path(name, folder)
+
+
+def is_promised(path: Path) -> bool:
+    """Whether this is a file of a data set, which will be there when the run starts."""
+    return path in PROMISED
+
+
 def _existing_file(path: Path, info: ValidationInfo) -> Path:
-    resolved = resolve_path(path, folder_of(info)).resolve()
-    if not resolved.is_file():
+    resolved = config_path(path, folder_of(info)).resolve()
+    if not (resolved.is_file() or is_promised(resolved)):
         raise InputError(f"no such file: {resolved}. Paths start from the configuration's folder.")
     return resolved
 
 
 def _existing_folder(path: Path, info: ValidationInfo) -> Path:
-    resolved = resolve_path(path, folder_of(info)).resolve()
-    if not resolved.is_dir():
+    resolved = config_path(path, folder_of(info)).resolve()
+    if not (resolved.is_dir() or any(resolved in file.parents for file in promised(resolved))):
         raise InputError(f"no such folder: {resolved}. Paths start from the configuration's own.")
     return resolved
 
 
 def _existing_files(names: list[Path], info: ValidationInfo) -> list[Path]:
-    return expand_files(names, folder_of(info))
+    folder, files = folder_of(info), []
+    for name in names:
+        path = config_path(name, folder)
+        coming = [file for file in promised(path) if path not in file.parents]
+        files += coming or expand_files(name, folder)
+    return list(dict.fromkeys(files)) or expand_files(names)  # which refuses an empty list
 
 
 def as_list(value: Any) -> Any:

@@ -35,7 +35,7 @@ class DataSet:
         from platformdirs import user_cache_path
 
         root = os.environ.get("SKYCOUNTS_DATA") or user_cache_path("skycounts")
-        return Path(root).expanduser().absolute() / self.name
+        return Path(root).expanduser().resolve() / self.name
 
     def matching(self, part: str) -> list[str]:
         """The files that `part` names: one, a folder of them, or a glob pattern."""
@@ -50,8 +50,10 @@ class DataSet:
 
     def installed(self, part: str) -> Path | None:
         """The user's own folder, if the set's variable names one that holds `part`."""
-        own = os.environ.get(self.variable or "")
-        return Path(own).expanduser() if own and Path(own, part).expanduser().exists() else None
+        named = os.environ.get(self.variable or "")
+        return (
+            Path(named).expanduser() if named and Path(named, part).expanduser().exists() else None
+        )
 
     def present(self, name: str) -> bool:
         path = self.folder / name
@@ -60,10 +62,10 @@ class DataSet:
     def describe(self) -> str:
         size = sum(pin.size for pin in self.files.values())
         if self.pattern:
-            held = list(self.folder.glob("*.fits"))
-            state = f"{len(held)} weeks here, {sum(f.stat().st_size for f in held) / 1e6:.0f} MB"
-        elif own := self.installed(next(iter(self.files))):
-            state = f"{size / 1e6:.1f} MB; found in {own}"
+            weeks = list(self.folder.glob("*.fits"))
+            state = f"{len(weeks)} weeks here, {sum(f.stat().st_size for f in weeks) / 1e6:.0f} MB"
+        elif named := self.installed(next(iter(self.files))):
+            state = f"{size / 1e6:.1f} MB; found in {named}"
         else:
             here = sum(map(self.present, self.files))
             state = f"{size / 1e6:.1f} MB; {here} of {len(self.files)} files here"
@@ -91,3 +93,31 @@ def split_reference(reference: str) -> tuple[DataSet, str]:
         raise InputError(f"'{part}' is not inside the data set {name}.")
     chosen = data_sets()[name]
     return chosen, part.rstrip("/") or (next(iter(chosen.files)) if len(chosen.files) == 1 else "")
+
+
+# The files that configurations have named, which `commands.run` downloads when a run starts.
+PROMISED: dict[Path, tuple[DataSet, str]] = {}
+
+
+def locate(reference: str) -> Path:
+    """Where "NAME" or "NAME/PATH" lies, or will lie once its `PROMISED` files are downloaded."""
+    chosen, part = split_reference(reference)
+    if chosen.pattern:
+        if not any(chosen.folder.glob(part or "*.fits")):
+            raise InputError(
+                f"no such week is here. Run `skycounts data fetch {chosen.name} --weeks A-B`."
+            )
+        return chosen.folder / (part or "*.fits")
+    if folder := chosen.installed(part):
+        return folder / part
+    PROMISED.update({chosen.folder / name: (chosen, name) for name in chosen.matching(part)})
+    return chosen.folder / part
+
+
+def promised(path: Path) -> list[Path]:
+    """The `PROMISED` files that a file, folder or glob pattern stands for."""
+    return [
+        file
+        for file in list(PROMISED)
+        if file.is_relative_to(path) or fnmatchcase(str(file), str(path))
+    ]

@@ -3,13 +3,10 @@
 import logging
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-import pooch
-import requests
-
-from skycounts.core.data.datasets import DataSet, split_reference
+from skycounts.core.data.datasets import PROMISED, DataSet, locate, promised
 from skycounts.core.errors import InputError
 from skycounts.core.progress import progress
 
@@ -28,15 +25,14 @@ class _Bar:
         self._shown += step
         self._advance(step)
 
-    def reset(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
+    reset = close = staticmethod(lambda: None)
 
 
 def download(chosen: DataSet, names: Sequence[str]) -> None:
     """Fetch these files, unless they are here with the right checksum."""
+    import pooch
+    import requests
+
     pins = {name: chosen.files[name].sha256 if chosen.files else None for name in names}
     sizes = {name: chosen.files[name].size if chosen.files else 1 for name in names}
     print(f"Fetching {len(names)} of the files of {chosen.describe()}", file=sys.stderr)
@@ -67,6 +63,8 @@ def _unreachable(chosen: DataSet, name: str, error: Exception) -> InputError:
 
 def weekly_names(chosen: DataSet, first: int, last: int) -> list[str]:
     """The newest file of each of these weeks that the server lists."""
+    import requests
+
     try:
         answer = requests.get(chosen.url, timeout=_TIMEOUT)
         answer.raise_for_status()
@@ -75,22 +73,29 @@ def weekly_names(chosen: DataSet, first: int, last: int) -> list[str]:
     found = sorted(re.finditer(chosen.pattern or "", answer.text), key=lambda match: match[0])
     newest = {int(match[1]): match[0] for match in found}
     if not (names := [name for week, name in newest.items() if first <= week <= last]):
-        held = f"weeks {min(newest)} to {max(newest)}" if newest else "no weekly file"
-        raise InputError(f"{chosen.url} lists {held}, and none from {first} to {last}.")
+        listed = f"weeks {min(newest)} to {max(newest)}" if newest else "no weekly file"
+        raise InputError(f"{chosen.url} lists {listed}, and none from {first} to {last}.")
     return names
 
 
+def fetch_promised(paths: Iterable[Path]) -> None:
+    """Download the files of data sets that `paths` stand for, if they are not here."""
+    missing: dict[str, tuple[DataSet, list[str]]] = {}
+    for chosen, name in (PROMISED[file] for path in paths for file in promised(path)):
+        if not chosen.present(name):
+            missing.setdefault(chosen.name, (chosen, []))[1].append(name)
+    for chosen, names in missing.values():
+        download(chosen, list(dict.fromkeys(names)))
+
+
 def data_path(reference: str) -> Path:
-    """Where "NAME" or "NAME/PATH" lies. Files that are missing are downloaded first."""
-    chosen, part = split_reference(reference)
-    if chosen.pattern:
-        if not any(chosen.folder.glob(part or "*.fits")):
-            raise InputError(
-                f"no such week is here. Run `skycounts data fetch {chosen.name} --weeks A-B`."
-            )
-        return chosen.folder / (part or "*.fits")
-    if own := chosen.installed(part):
-        return own / part
-    if missing := [name for name in chosen.matching(part) if not chosen.present(name)]:
-        download(chosen, missing)
-    return chosen.folder / part
+    """The path of a public data set, or of a part of it. Missing files are downloaded first.
+
+    Parameters
+    ----------
+    reference
+        "NAME" or "NAME/PATH", as `skycounts data list` shows them, such as "4fgl/gll_psc_v35.fit".
+        PATH is a file, a folder or a glob pattern.
+    """
+    fetch_promised([path := locate(reference)])
+    return path

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 from skycounts import __version__
 from skycounts.core.errors import InputError
-from skycounts.core.parallel.replay import Arrays, load_arrays, save_arrays
+from skycounts.core.parallel.replay import load_result, save_result
 from skycounts.core.parallel.threads import single_threaded_blas, thread_count, use_threads
 from skycounts.core.progress import progress
 
 _Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
 _CONNECT_SECONDS = 5
 
 
@@ -25,19 +26,34 @@ class Workers:
     def map(
         self,
         name: str,
-        prepare: Callable[[], Callable[[_Task], Arrays]],
+        prepare: Callable[[], Callable[[_Task], _Result]],
         tasks: Sequence[_Task],
         description: str,
-    ) -> list[Arrays]:
-        """The result of each task, in order. Those saved under `name` are not run again.
+    ) -> list[_Result]:
+        """Run tasks, bar those whose results are saved.
 
-        `prepare` builds the function that runs a task, and is called only if one is left to do.
-        That function must give the same result wherever it runs.
+        Parameters
+        ----------
+        name
+            Of this list of tasks among the checkpoints.
+        prepare
+            Builds the function that runs a task, and is called only if one is left to do. That
+            function must give the same result wherever it runs.
+        tasks
+            The argument of each call.
+        description
+            Shown with the progress.
+
+        Returns
+        -------
+        list
+            The result of each task, in order. One that is made of numbers, text, arrays and
+            objects of skycounts can be read back from a checkpoint; any other is computed again.
         """
-        paths = (
-            [self._folder / f"{name}-{i}.npz" for i in range(len(tasks))] if self._folder else []
-        )
-        results = {i: saved for i, path in enumerate(paths) if (saved := load_arrays(path))}
+        files = range(len(tasks)) if self._folder else ()
+        paths = [Path(self._folder or "", f"{name}-{index}.npz") for index in files]
+        saved = enumerate(map(load_result, paths))
+        results = {index: result for index, result in saved if result is not None}
         with progress(description, len(tasks)) as advance:
             advance(len(results))
             if left := {i: task for i, task in enumerate(tasks) if i not in results}:
@@ -45,13 +61,13 @@ class Workers:
                 for index, result in run(prepare(), left):
                     results[index] = result
                     if paths:
-                        save_arrays(paths[index], result)
+                        save_result(paths[index], result)
                     advance(1)
         return [results[index] for index in range(len(tasks))]
 
     def _on_threads(
-        self, function: Callable[[_Task], Arrays], tasks: dict[int, _Task]
-    ) -> Iterator[tuple[int, Arrays]]:
+        self, function: Callable[[_Task], _Result], tasks: dict[int, _Task]
+    ) -> Iterator[tuple[int, _Result]]:
         if len(tasks) == 1 or thread_count() == 1:
             with single_threaded_blas():
                 yield from ((index, function(task)) for index, task in tasks.items())
@@ -65,19 +81,20 @@ class Workers:
             pool.shutdown(cancel_futures=True)
 
     def _on_cluster(
-        self, function: Callable[[_Task], Arrays], tasks: dict[int, _Task]
-    ) -> Iterator[tuple[int, Arrays]]:
+        self, function: Callable[[_Task], _Result], tasks: dict[int, _Task]
+    ) -> Iterator[tuple[int, _Result]]:
+        import dask
         import distributed
 
         # As a task of its own, the function is sent once, and again if its worker dies.
-        with _large_graphs_allowed():
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
             shared = self._client.submit(_checked, function, __version__, pure=False)
         futures = {self._client.submit(_run, shared, t, pure=False): i for i, t in tasks.items()}
         for done in distributed.as_completed(futures, loop=self._client.loop):
             yield futures[done], done.result()
 
 
-def _run(function: Callable[[_Task], Arrays], task: _Task) -> Arrays:
+def _run(function: Callable[[_Task], _Result], task: _Task) -> _Result:
     with use_threads(1), single_threaded_blas():
         return function(task)
 
@@ -89,18 +106,21 @@ def _checked(function: Any, version: str) -> Any:
 
 
 @contextmanager
-def _large_graphs_allowed() -> Iterator[None]:
-    import dask
-
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
-        yield
-
-
-@contextmanager
 def workers(scheduler: str | None = None, checkpoints: Path | None = None) -> Iterator[Workers]:
-    """Local threads, or the workers of the Dask `scheduler`.
+    """Choose where the many tasks of a calibration or a survey run.
 
-    With `checkpoints`, finished tasks are kept in that folder. It must belong to this very job.
+    Parameters
+    ----------
+    scheduler
+        The address of a Dask scheduler. By default, tasks run on the threads of this machine.
+    checkpoints
+        A folder in which finished tasks are kept, so that a killed job resumes.
+
+    Examples
+    --------
+    >>> with workers() as pool:
+    ...     pool.map("squares", lambda: lambda number: number**2, [1, 2, 3], "Squaring")
+    [1, 4, 9]
     """
     if scheduler is None:
         yield Workers(None, checkpoints)

@@ -1,6 +1,8 @@
 """Make a deterministic calculation resumable, by remembering the costly calls that it makes."""
 
 import hashlib
+import io
+import pickle
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,23 +14,37 @@ from skycounts.core.arrays import Floats
 
 Arrays = Mapping[str, NDArray[Any]]
 
+_ARRAY_PARTS = "ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer"
 
-def save_arrays(path: Path, arrays: Arrays) -> None:
-    """Write a `.npz` file whole, or not at all."""
+
+class _DataOnly(pickle.Unpickler):
+    """Builds arrays and our own classes, and calls nothing else: a checkpoint is no program."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        package = module.partition(".")[0]
+        if package == "numpy" and name in _ARRAY_PARTS:
+            return super().find_class(module, name)
+        if package in ("skycounts", "markupsafe"):
+            found = super().find_class(module, name)
+            if isinstance(found, type) and found.__module__ == module:
+                return found
+        raise pickle.UnpicklingError(f"{module}.{name} has no place in a checkpoint.")
+
+
+def save_result(path: Path, result: object) -> None:
+    """Write a `.npz` file, whose checksum shows any damage, whole or not at all."""
     partial = path.with_suffix(".partial")
     with partial.open("wb") as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, result=np.frombuffer(pickle.dumps(result), np.uint8))
     partial.replace(path)
 
 
-def load_arrays(path: Path) -> Arrays | None:
-    """What `save_arrays` wrote, or None if it is absent or was damaged in a crash."""
-    from zipfile import BadZipFile
-
+def load_result(path: Path) -> Any:
+    """What `save_result` wrote, or None if it is absent or was damaged in a crash."""
     try:
         with path.open("rb") as file:
-            return dict(np.load(file))
-    except (OSError, ValueError, EOFError, BadZipFile):
+            return _DataOnly(io.BytesIO(np.load(file)["result"].tobytes())).load()
+    except Exception:  # whatever is wrong with it, the work can be done again
         return None
 
 
@@ -38,8 +54,8 @@ def remembered(function: Callable[[Floats], Floats], folder: Path) -> Callable[[
 
     def replay(argument: Floats) -> Floats:
         path = folder / f"{hashlib.sha256(argument.tobytes()).hexdigest()}.npz"
-        if (saved := load_arrays(path)) is None:
-            save_arrays(path, saved := {"values": function(argument)})
-        return saved["values"]
+        if (saved := load_result(path)) is None:
+            save_result(path, saved := function(argument))
+        return np.asarray(saved)
 
     return replay

@@ -34,7 +34,16 @@ def thread_count() -> int:
 
 @contextmanager
 def use_threads(count: int | None) -> Iterator[None]:
-    """Limit the work started inside this block to `count` threads. None changes nothing."""
+    """Limit the work started inside this block to `count` threads. None changes nothing.
+
+    Results do not depend on the number of threads.
+
+    Examples
+    --------
+    >>> with use_threads(1):
+    ...     thread_count()
+    1
+    """
     previous = getattr(_local, "count", None)
     _local.count = count or previous
     try:

@@ -11,10 +11,21 @@ from skycounts.core.runs.results import read_result
 
 @dataclass(frozen=True, repr=False)
 class SavedRun:
+    """A finished run. In a notebook it displays as its report.
+
+    Attributes
+    ----------
+    folder
+        Where it lies.
+    result
+        The content of `result.json`.
+    """
+
     folder: Path
-    result: dict[str, Any]  # the content of result.json
+    result: dict[str, Any]
 
     def path(self, name: str) -> Path:
+        """Of one of the run's files, which `result["files"]` lists."""
         if name not in self.result["files"] or Path(name).name != name:
             raise unknown("file of this run", name, self.result["files"])
         return self.folder / name
@@ -34,5 +45,11 @@ class SavedRun:
 
 
 def read_run(folder: str | Path) -> SavedRun:
-    """Open the run folder of any command."""
+    """Open the run folder of any command, written by this release or an earlier one.
+
+    Returns
+    -------
+    SavedRun
+        With `result`, the content of `result.json`, and `table(name)` for its tables.
+    """
     return SavedRun(Path(folder), read_result(folder))

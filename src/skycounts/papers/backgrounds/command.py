@@ -7,7 +7,7 @@ import numpy as np
 from astropy import units as u
 
 from skycounts.backgrounds.blank_sky import SETS
-from skycounts.commands.background.command import chosen_targets, compare_at, open_fields
+from skycounts.commands.background.command import chosen_targets, compare_at, open_reader
 from skycounts.commands.background.target_data import TargetReader
 from skycounts.commands.lat.observation import open_observation
 from skycounts.commands.lat.settings.template_fit import EventComponents
@@ -25,8 +25,7 @@ from skycounts.papers.backgrounds.settings import PaperBackgroundsConfig
 from skycounts.papers.backgrounds.tables import as_text, outliers_beside_the_paper, paper_tables
 from skycounts.report.page import Section
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.photons.coverage import ALL_SKY
-from skycounts.sky.sphere import separation, unit_vectors
+from skycounts.sky.sphere import ALL_SKY, separation, unit_vectors
 from skycounts.sky.targets import Target, read_targets
 
 _SIMULATED = (
@@ -50,22 +49,22 @@ def run_paper_backgrounds(
         if config.targets:
             read_targets(config.targets)  # a bad table is refused before the simulation
         settings = config.survey(None if config.events else _simulate(config, run.checkpoints()))
-        fields = open_fields(settings)
-        given = chosen_targets(settings, fields)
+        reader = open_reader(settings)
+        given = chosen_targets(settings, reader)
         shown = [_among(given, outlier) for outlier in OUTLIERS]
         added = [target for target in shown if target not in given]
         names = [target.name for target in shown]
         found = compare_at(
-            run, settings, fields, given + added, pool, names, [target.name for target in added]
+            run, settings, reader, given + added, pool, names, [target.name for target in added]
         )
-        tables = paper_tables(found.survey, fields.simulated)
+        tables = paper_tables(found.survey, reader.simulated)
         sections = [
             *(Section(title, [table]) for title, table in tables.items()),
             outliers_beside_the_paper(found.survey, names),
             *found.report.sections,
         ]
-        answer = f"{_SIMULATED} {found.report.answer}" if fields.simulated else found.report.answer
-        notes = [*_departures(config, fields, set(found.survey.members)), *found.report.notes]
+        answer = f"{_SIMULATED} {found.report.answer}" if reader.simulated else found.report.answer
+        notes = [*_departures(config, reader, set(found.survey.members)), *found.report.notes]
         title = "The blank-sky survey of the background paper"
         report = replace(found.report, title=title, answer=answer, sections=sections, notes=notes)
         published = [
@@ -76,7 +75,7 @@ def run_paper_backgrounds(
         outcome = run.finish(
             found.result | {"published": published, "paper_outliers": names}, report
         )
-        text = "\n\n".join(as_text(*each) for each in tables.items())
+        text = "\n\n".join(as_text(title, table) for title, table in tables.items())
         return PaperOutcome(outcome.answer, outcome.notes, outcome.report, text)
 
 
@@ -120,7 +119,7 @@ def _simulate(config: PaperBackgroundsConfig, folder: Path) -> list[Path]:
     return sorted(folder.glob("photons_*.fits"))
 
 
-def _departures(config: PaperBackgroundsConfig, fields: TargetReader, sets: set[str]) -> list[str]:
+def _departures(config: PaperBackgroundsConfig, reader: TargetReader, sets: set[str]) -> list[str]:
     notes = ["The paper has no model named recommended. It enters neither of its two tables."]
     if not config.events:
         notes.append(
@@ -128,7 +127,7 @@ def _departures(config: PaperBackgroundsConfig, fields: TargetReader, sets: set[
             f"{config.mismodelling:.0%}, and {config.unresolved_sources:,} unresolved sources."
             + ("" if config.mismodelling or config.unresolved_sources else " FT is thus its truth.")
         )
-    start, stop = Intervals.union([file.times for file in fields.coverage]).span
+    start, stop = Intervals.union([file.times for file in reader.coverage]).span
     if (share := (stop - start) / (PAPER_TIME[1] - PAPER_TIME[0])) < 0.99:
         notes.append(f"The photons span only {share:.1%} of the paper's 14 years.")
     if not sets & set(SETS):

@@ -35,10 +35,10 @@ def mismodelled(cube: MapCube, scatter: float, rng: np.random.Generator) -> MapC
     phases = rng.uniform(0, 2 * np.pi, (_WAVES, 1)).astype(np.float32)
     directions = np.nan_to_num(cube.grid.directions.reshape(3, -1)).astype(np.float32)
 
-    def field(part: slice) -> np.ndarray:
-        angles = np.einsum("wx,xn->wn", waves, directions[:, part]) + phases
+    def random_field(pixels: slice) -> np.ndarray:
+        angles = np.einsum("wx,xn->wn", waves, directions[:, pixels]) + phases
         return np.asarray(np.cos(angles).sum(axis=0) * (2 / _WAVES) ** 0.5)
 
-    normal = np.concatenate(thread_map(field, pieces(directions.shape[1], 2**12)))
+    normal = np.concatenate(thread_map(random_field, pieces(directions.shape[1], 2**12)))
     factor = np.exp(scatter * normal - scatter**2 / 2).reshape(cube.grid.shape)
     return replace(cube, data=cube.data * factor.astype(np.float32))

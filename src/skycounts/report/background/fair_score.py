@@ -1,10 +1,9 @@
 """The fair score of background models, with their calibration."""
 
-import math
-
 import numpy as np
 
 from skycounts.backgrounds.fair_score import SUMS, FairScores
+from skycounts.core.display import with_error
 from skycounts.report.figures import GREY, color, literal, new_figure
 from skycounts.report.page import Plot, Section, TextTable, number
 
@@ -16,31 +15,18 @@ _READING = (
 )
 
 
-def _with_error(value: float, error: float) -> str:
-    return number(value) + ("" if math.isnan(error) else f" ± {error:.2f}")
-
-
-def fair_verdict(fair: FairScores) -> str:
-    best, *others = sorted(fair.values, key=lambda model: -fair.log_score(model)[0])
-    lead = f"On {len(fair.blocks):,} left-out apertures, {best}"
-    if not others:
-        return f"{lead} scores a mean ln P of {_with_error(*fair.log_score(best))}."
-    gap = _with_error(*fair.log_score(best, less=others[0]))
-    return f"{lead} predicts best, with a mean ln P {gap} above that of {others[0]}."
-
-
 def fair_score_section(fair: FairScores) -> Section:
     rows = [
         (
             model,
-            _with_error(*fair.log_score(model)),
-            "" if model == fair.best else _with_error(*fair.log_score(fair.best, less=model)),
+            with_error(*fair.log_score(model)),
+            "" if model == fair.best else with_error(*fair.log_score(fair.best, less=model)),
             number(fair.largest_pull(model), ".1f"),
         )
         for model in fair.values
     ]
     table = TextTable(("Model", "Mean ln P", "Behind the best", "Miscalibration (errors)"), rows)
-    return Section("The fair score", [fair_verdict(fair), table, _READING, _calibration(fair)])
+    return Section("The fair score", [fair.verdict, table, _READING, _calibration(fair)])
 
 
 def _calibration(fair: FairScores) -> Plot:

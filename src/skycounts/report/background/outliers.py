@@ -5,7 +5,6 @@ from matplotlib.colors import PowerNorm
 from matplotlib.patches import Circle
 
 from skycounts.backgrounds.comparison import BackgroundComparison
-from skycounts.backgrounds.models.source_light import bin_centers
 from skycounts.core.arrays import Floats, Ints
 from skycounts.report.background.target import score_blocks
 from skycounts.report.figures import (
@@ -23,7 +22,6 @@ from skycounts.sky.photons.photon_list import Photons
 from skycounts.sky.sphere import separation
 
 MAP_RADII = 6  # the half width of the map, in aperture radii
-_SOURCES = 8
 
 
 def outlier_section(
@@ -31,22 +29,11 @@ def outlier_section(
 ) -> Section:
     blocks, places = score_blocks(result), np.empty((3, 0))
     if catalog is not None:
-        rows = _bright_neighbours(catalog, result)
-        places = catalog.directions[:, rows]
-        blocks.insert(
-            1, _source_table(catalog, rows, result) if len(rows) else "No source is near."
-        )
+        rows = result.bright_neighbours(catalog)
+        places, table = catalog.directions[:, rows], _source_table(catalog, rows, result)
+        blocks.insert(1, table if len(rows) else "No source is near.")
     blocks.insert(1, _close_up(result, photons, places))
     return Section(f"{name}, at RA {result.field.ra:.4f}, Dec {result.field.dec:.4f}", blocks)
-
-
-def _bright_neighbours(catalog: Catalog, result: BackgroundComparison) -> Ints:
-    """By flux over the cube of the distance, which is about how the PSF's wings fall."""
-    distance = separation(catalog.directions, result.field.center)
-    near = np.flatnonzero(distance - catalog.extent < 10 * result.aperture_radius)
-    flux = catalog.columns.get("FLUX1000", np.ones(len(catalog)))[near]
-    light = flux / np.maximum(distance[near], result.aperture_radius) ** 3
-    return np.asarray(near[np.argsort(-light, kind="stable")[:_SOURCES]])
 
 
 def _source_table(catalog: Catalog, rows: Ints, result: BackgroundComparison) -> TextTable:
@@ -64,18 +51,18 @@ def _source_table(catalog: Catalog, rows: Ints, result: BackgroundComparison) ->
 def _close_up(result: BackgroundComparison, photons: Photons, sources: Floats) -> Plot:
     figure, [[left, right]] = new_figure(1, 2, (9.6, 4.1))
     figure.subplots_adjust(wspace=0.5)
-    half, center = MAP_RADII * result.aperture_radius, result.field.center
+    half, center = MAP_RADII * result.sampling.aperture_radius, result.field.center
     edges = np.linspace(-half, half, 49)
     east, north = sky_offsets(photons.directions[:, result.bins.index(photons.energy) >= 0], center)
     counts = np.histogram2d(north, east, (edges, edges))[0]
     scale = PowerNorm(0.5, 0, max(np.percentile(counts, 99.8), 1))
     show_sky(left, counts, half, "photons in a cell", cmap="magma", norm=scale)
-    left.add_patch(Circle((0, 0), result.aperture_radius, fill=False, color="cyan"))
+    left.add_patch(Circle((0, 0), result.sampling.aperture_radius, fill=False, color="cyan"))
     for place, position in enumerate(zip(*sky_offsets(sources, center), strict=True), 1):
         left.annotate(
             f"+{place}", position, color="lime", xytext=(-4, -3), textcoords="offset points"
         )
-    energy, steps = bin_centers(result.bins) / 1e3, result.bins.edges / 1e3
+    energy, steps = result.bins.centers / 1e3, result.bins.edges / 1e3
     right.stairs(result.mean, steps, fill=True, color=GREY, label="mean of the samples")
     for order, (model, score) in enumerate(result.scores.items()):
         if "expected" in score.details:

@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 from skycounts.backgrounds.fair_score import FairScores
 from skycounts.backgrounds.survey import ALL, CRITERIA, STRENGTHS, Survey, Tally
 from skycounts.core.arrays import Floats
-from skycounts.report.background.fair_score import fair_verdict
 from skycounts.report.background.target import READING
 from skycounts.report.figures import GREY, color, literal, new_figure
 from skycounts.report.page import Plot, Report, Section, TextTable, number
@@ -20,7 +19,7 @@ from skycounts.sky.sphere import lon_lat
 
 EVIDENCE_HEADER = (
     "Weak",
-    *(f"{side}: {each}" for side in ("First", "Second") for each in STRENGTHS),
+    *(f"{side}: {word}" for side in ("First", "Second") for word in STRENGTHS),
     "Neither allows",
 )
 _RANGE = 30  # of the histograms
@@ -28,24 +27,18 @@ _MOST_SETS_DRAWN = 6
 _MOST_PAIRS_DRAWN = 6
 
 
-def _wins(survey: Survey) -> str:
-    winners = survey.winners()
-    wins = ", ".join(f"{model} at {count:,}" for model, count in winners.most_common() if model)
-    return f"Of {winners.total():,} targets, the lowest BIC is that of {wins or 'no model'}."
-
-
 def _left_out(survey: Survey) -> list[Section]:
     table = TextTable(("Target", "Reason"), list(survey.left_out.items()))
     return [Section("Targets that are left out", [table])] if survey.left_out else []
 
 
-def _answer(survey: Survey, fair: FairScores | None, lead: str) -> str:
-    parts = [lead, *([fair_verdict(fair)] if fair else [])]
+def _answer(survey: Survey, fair: FairScores | None) -> str:
+    sentences = [survey.verdict, *([fair.verdict] if fair else [])]
     if survey.failures:
-        parts.append(f"{len(survey.failures):,} more FAILED, and enter no figure.")
+        sentences.append(f"{len(survey.failures):,} more FAILED, and enter no figure.")
     if count := len(survey.left_out) - len(survey.failures):
-        parts.append(f"At {count:,} of the targets, a fit DID NOT CONVERGE.")
-    return " ".join(parts)
+        sentences.append(f"At {count:,} of the targets, a fit DID NOT CONVERGE.")
+    return " ".join(sentences)
 
 
 def targets_report(
@@ -61,13 +54,11 @@ def targets_report(
     for name, result in results.items():
         notes += [f"{name}: {note}" for note in result.notes if note not in general_notes]
     verdicts = [(name, result.verdict) for name, result in results.items()]
-    lead, overview = "At {}: {}".format(*verdicts[0]), []
-    if len(results) > 1:
-        lead = _wins(survey)
-        overview = [Section("All targets", [TextTable(("Target", "Verdict"), verdicts)])]
+    table = TextTable(("Target", "Verdict"), verdicts)
+    overview = [Section("All targets", [table])] if len(results) > 1 else []
     title = "Which background model describes this patch of sky?"
     sections = [*overview, *_left_out(survey), *details]
-    return Report(title, _answer(survey, fair, lead), sections, notes, simulated)
+    return Report(title, _answer(survey, fair), sections, notes, simulated)
 
 
 def survey_report(
@@ -78,9 +69,9 @@ def survey_report(
     simulated: bool,
 ) -> Report:
     notes = list(general_notes)
-    own = [set(each.notes) - set(notes) for each in survey.comparisons.values()]
-    notes += sorted(shared := set.intersection(*own))
-    if count := sum(bool(each - shared) for each in own):
+    by_target = [set(result.notes) - set(notes) for result in survey.comparisons.values()]
+    notes += sorted(shared := set.intersection(*by_target))
+    if count := sum(bool(remarks - shared) for remarks in by_target):
         notes.append(f"{count:,} targets have notes of their own, in result.json.")
     if survey.left_out:
         name, reason = next(iter(survey.left_out.items()))
@@ -92,7 +83,7 @@ def survey_report(
         *_left_out(survey),
     ]
     title = "Which background model describes the blank sky?"
-    return Report(title, _answer(survey, fair, _wins(survey)), sections, notes, simulated)
+    return Report(title, _answer(survey, fair), sections, notes, simulated)
 
 
 def percent_cells(tally: Tally) -> list[str]:
@@ -120,7 +111,7 @@ def _histograms(survey: Survey, name: str) -> Plot:
     panels += [
         (pair, "aic")
         for pair, _ in panels
-        if any(each.scores[model].n_free for each in survey.comparisons.values() for model in pair)
+        if any(c.scores[model].n_free for c in survey.comparisons.values() for model in pair)
     ]
     columns = min(len(panels), 3)
     rows = math.ceil(len(panels) / columns)

@@ -25,13 +25,9 @@ def target_section(name: str, result: BackgroundComparison, samples: ApertureSam
 
 
 def score_blocks(result: BackgroundComparison) -> list[str | TextTable | Plot]:
+    criteria = result.bic, result.aic
     scores = [
-        (
-            model,
-            number(s.log_likelihood),
-            s.n_free,
-            *map(number, (result.bic(model), result.aic(model))),
-        )
+        (model, number(s.log_likelihood), s.n_free, *(number(by(model)) for by in criteria))
         for model, s in result.scores.items()
     ]
     pairs = [
