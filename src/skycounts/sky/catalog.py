@@ -3,22 +3,26 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from skycounts.core.arrays import Floats
+from skycounts.core.arrays import Floats, frozen
 from skycounts.core.errors import InputError
 from skycounts.sky.io.fitsfile import extension, open_fits
-from skycounts.sky.sphere import unit_vectors, vectors_of
-
-if TYPE_CHECKING:
-    from astropy.coordinates import SkyCoord
+from skycounts.sky.sphere import PositionLike, directions_of, unit_vectors
 
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
-    """Known sources. Get one from `read_catalog` or `Catalog.from_positions`."""
+    """Known sources. Get one from `read_catalog` or `Catalog.from_positions`.
+
+    Examples
+    --------
+    >>> from astropy.coordinates import SkyCoord
+    >>> Catalog.from_positions(SkyCoord([10, 20], [0, 5], unit="deg")).names
+    ('source 1', 'source 2')
+    """
 
     names: tuple[str, ...]
     directions: Floats  # ICRS unit vectors, shape (3, n)
@@ -29,9 +33,9 @@ class Catalog:
     shapes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @classmethod
-    def from_positions(cls, positions: "SkyCoord") -> Self:
+    def from_positions(cls, positions: PositionLike) -> Self:
         """Point sources, named by their number."""
-        directions = vectors_of(positions).reshape(3, -1)
+        directions = directions_of(positions).reshape(3, -1)
         count = directions.shape[1]
         return cls(tuple(f"source {i + 1}" for i in range(count)), directions, np.zeros(count))
 
@@ -65,17 +69,15 @@ def read_catalog(path: str | Path) -> Catalog:
             }
             sizes = {name: shape["MODEL_SEMIMAJOR"] for name, shape in shapes.items()}
             extent[:] = [sizes.get(label, 0.0) for label in values["EXTENDED_SOURCE_NAME"]]
-        return Catalog(tuple(values["SOURCE_NAME"].tolist()), directions, extent, values, shapes)
+        names = tuple(values["SOURCE_NAME"].tolist())
+        return Catalog(names, frozen(directions), frozen(extent), values, shapes)
 
 
 def _plain_columns(table: Any) -> dict[str, Any]:
     """The columns with one value in a row: text without padding, or floats."""
-    columns = {}
-    for name in table.names:
-        values = np.asarray(table[name])
-        if values.ndim == 1:
-            text = values.dtype.kind in "SU"
-            columns[name.upper()] = (
-                np.strings.strip(values.astype(str)) if text else values.astype(float)
-            )
-    return columns
+    columns = {name.upper(): np.asarray(table[name]) for name in table.names}
+    return {
+        name: frozen(np.strings.strip(x.astype(str)) if x.dtype.kind in "SU" else x.astype(float))
+        for name, x in columns.items()
+        if x.ndim == 1
+    }

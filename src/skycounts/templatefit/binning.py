@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from skycounts.core.arrays import frozen
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.emission.diffuse.cubes import SpectrumTable
@@ -30,11 +31,20 @@ def bin_field(
 ) -> BinnedField:
     """Count `photons` on `grid`. Pixels that are not wholly inside their cone are masked.
 
-    `components` splits the instrument's event types, by their masks, into parts that are fitted
-    jointly; each may have an isotropic spectrum of its own.
+    Parameters
+    ----------
+    photons, instrument
+        Of the same events and times.
+    grid, bins
+        The pixels, and the bins of measured energy.
+    components
+        Splits the instrument's event types, by their masks, into sets that are fitted jointly.
+        Each has an isotropic spectrum of its own, or None for the model's.
+    dispersion
+        Whether the model is folded through the energy dispersion.
     """
     require_size(grid.shape, len(bins) * len(components or [None]))
-    parts = [(photons, Channel(instrument))]
+    selections = [(photons, Channel(instrument))]
     if components:
         union = np.bitwise_or.reduce(list(components))
         if not sum(components) == union == instrument.event_types:
@@ -42,14 +52,14 @@ def bin_field(
                 f"the components must share out the selected event types, "
                 f"{type_label(instrument.event_types)}, each once. Change event_types to match."
             )
-        parts = [
+        selections = [
             (photons.of_types(mask), Channel(_of_types(instrument, mask), table))
             for mask, table in components.items()
         ]
-    counts = np.concatenate([bin_photons(some, grid, bins).values for some, _ in parts])
-    response = LocalResponse([channel for _, channel in parts], grid.center, bins, dispersion)
+    counts = np.concatenate([bin_photons(some, grid, bins).values for some, _ in selections])
+    response = LocalResponse([channel for _, channel in selections], grid.center, bins, dispersion)
     cones = [cone for cone in (photons.cone, photons.within) if cone]
-    return BinnedField.from_counts(grid, response, counts, *cones)
+    return BinnedField.from_counts(grid, response, frozen(counts), *cones)
 
 
 def _of_types(instrument: Instrument, mask: int) -> Instrument:
@@ -58,5 +68,5 @@ def _of_types(instrument: Instrument, mask: int) -> Instrument:
     if mask.bit_count() == 1 or not instrument.responses:
         return instrument.by_type()[mask]
     instrument.by_type()  # raises if stored products cannot be split
-    types = tuple(each for each in instrument.responses.types if each.mask & mask)
+    types = tuple(kind for kind in instrument.responses.types if kind.mask & mask)
     return Instrument(replace(instrument.responses, types=types), instrument.livetime)

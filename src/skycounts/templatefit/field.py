@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skycounts.core.arrays import Bools, Floats, Ints
+from skycounts.core.arrays import Bools, Floats, Ints, frozen
 from skycounts.core.errors import InputError
 from skycounts.core.units import QuantityLike, degrees
 from skycounts.emission.diffuse.cubes import MapCube
@@ -18,7 +18,7 @@ from skycounts.lat.folding.fold import Folding
 from skycounts.lat.folding.local_response import LocalResponse
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.maps.wcs import WcsGrid
-from skycounts.sky.sphere import Cone
+from skycounts.sky.sphere import Cone, PositionLike, directions_of
 
 MAX_VOXELS = 200_000_000
 MAX_PIXEL_SIZE = 1.0
@@ -45,7 +45,11 @@ class Voxels:
 
 @dataclass(frozen=True, eq=False)
 class BinnedField:
-    """Counts on a grid. Get one from `bin_field`, or from `BinnedField.from_counts`."""
+    """Counts on a grid. Get one from `bin_field`, or from `BinnedField.from_counts`.
+
+    A plane is one energy bin of one component. The field never changes, and its arrays are
+    read-only.
+    """
 
     grid: WcsGrid
     response: LocalResponse
@@ -69,30 +73,37 @@ class BinnedField:
             raise InputError(
                 f"a field needs 3 x 3 pixels or more, of {MAX_PIXEL_SIZE:g} deg or less."
             )
-        pixels = Cells.of_pixels(grid)
-        inside = np.all([grid.inside(cone) for cone in (None, *cones)], axis=0).ravel()
+        inside = frozen(np.all([grid.inside(cone) for cone in (None, *cones)], axis=0).ravel())
         if not inside.any():
             raise InputError("no pixel of the field lies within the photons' cone.")
-        return cls(grid, response, counts.astype(np.int32, copy=False), pixels, inside, inside)
+        counts = frozen(counts.astype(np.int32, copy=counts.flags.writeable))
+        return cls(grid, response, counts, Cells.of_pixels(grid), inside, inside)
 
-    def leaving_out(self, centers: Floats, radius: QuantityLike) -> Self:
-        """Without the pixels that touch apertures at the ICRS unit vectors `centers`, (3, n)."""
+    def leaving_out(self, centers: PositionLike, radius: QuantityLike) -> Self:
+        """Without the pixels that touch apertures at a `SkyCoord`, or unit vectors (3, n)."""
         from scipy.spatial import KDTree
 
         reach = 2 * np.sin(np.radians(degrees(radius)) / 2) + self.pixels.size * 0.75
-        tree, fitted = KDTree(np.reshape(centers, (3, -1)).T), self.fitted.copy()
+        tree, fitted = KDTree(directions_of(centers).reshape(3, -1).T), self.fitted.copy()
         distances, _ = tree.query(self.pixels.centers.T[fitted], distance_upper_bound=reach)
         fitted[self.fitted] = np.isinf(distances)
         if not fitted.any():
             raise InputError("the apertures that are left out cover the whole field.")
-        return replace(self, fitted=fitted)
+        return replace(self, fitted=frozen(fitted))
 
     @property
     def bins(self) -> EnergyBins:
+        """The bins of measured energy."""
         return self.response.bins
 
     @property
+    def plane_bins(self) -> Ints:
+        """The bin of each plane."""
+        return self.response.plane_bins
+
+    @property
     def center(self) -> Floats:
+        """The ICRS unit vector of the grid's middle."""
         return self.response.center
 
     @property
@@ -101,14 +112,19 @@ class BinnedField:
         return float(1 - self.inside.mean())
 
     @cached_property
-    def folder(self) -> Folding:
+    def folding(self) -> Folding:
+        """Folds sources through the response, for this field."""
         cells = self.pixels if self.inside.all() else self.pixels.take(np.flatnonzero(self.inside))
         return Folding(self.response, cells)
+
+    @property
+    def folder(self) -> Folding:
+        return self.folding
 
     @cached_property
     def fitted_cells(self) -> Cells:
         if self.fitted is self.inside:
-            return self.folder.cells
+            return self.folding.cells
         return self.pixels.take(np.flatnonzero(self.fitted))
 
     @cached_property
@@ -135,7 +151,7 @@ class BinnedField:
         for source in sources:
             notes += [note for channel in self.response.channels for note in channel.notes(source)]
             if isinstance(cube := source.spatial, MapCube):
-                notes += cube.notes(self.folder.surroundings(), self.bins.range)
+                notes += cube.notes(self.folding.surroundings(), self.bins.range)
         return list(dict.fromkeys(notes))
 
     def by_bin(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -54,17 +54,17 @@ class ConfiguredSources:
         )
         self._templates = config.extended_sources
         self.tables: dict[int, SpectrumTable | None] = {
-            each.event_types: read_spectrum_table(each.isotropic) if each.isotropic else None
-            for each in settings.components
+            c.event_types: read_spectrum_table(c.isotropic) if c.isotropic else None
+            for c in settings.components
         }
         galactic, isotropic = config.diffuse.galactic, config.diffuse.isotropic
-        own = [each.isotropic for each in settings.components]
-        if not isotropic and any(own):
-            if not all(own) and not config.model_xml:
+        files = [component.isotropic for component in settings.components]
+        if not isotropic and any(files):
+            if not all(files) and not config.model_xml:
                 raise InputError(
                     "give every component an isotropic file, or set diffuse.isotropic."
                 )
-            isotropic = own[0] if all(own) else None
+            isotropic = files[0] if all(files) else None
         listed = []
         if config.model_xml:
             listed = read_model_xml(
@@ -115,7 +115,7 @@ def _plain(name: str) -> str:
 
 def selection_for(selection: Selection, settings: EventComponents) -> Selection:
     """`selection` with the event types that the components share out."""
-    if not (union := sum(each.event_types for each in settings.components)):
+    if not (union := sum(component.event_types for component in settings.components)):
         return selection
     if selection.event_types and type_cut(selection.event_types) != type_cut(union):
         raise InputError(
@@ -189,7 +189,7 @@ class TemplateFitter:
             # fermipy's names for the diffuse sources are let pass, as a model may have neither.
             if wrong := set(sharp) - {*names, "isodiff", "galdiff"}:
                 raise unknown("source", min(wrong), names)
-        return [replace(each, dispersed=False) if each.name in sharp else each for each in sources]
+        return [replace(s, dispersed=False) if s.name in sharp else s for s in sources]
 
     def fit(self, center: "SkyCoord") -> TemplateFit:
         field = self.field(center)

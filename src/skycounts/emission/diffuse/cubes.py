@@ -7,17 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from astropy import units as u
+from astropy_healpix import bilinear_interpolation_weights, npix_to_nside
+from numpy.typing import NDArray
 
-from skycounts.core.arrays import Floats, Ints
+from skycounts.core.arrays import Floats, Ints, frozen
 from skycounts.core.errors import InputError, about
 from skycounts.core.kernels import kernel
 from skycounts.core.parallel.threads import pieces, single_threaded_blas, thread_map
 from skycounts.core.text_tables import read_numbers
+from skycounts.core.units import QuantityLike, in_unit
+from skycounts.sky.frames import rotate
 from skycounts.sky.maps.cubes import read_cube
+from skycounts.sky.maps.grid import Grid
 from skycounts.sky.maps.wcs import WcsGrid
-from skycounts.sky.photons.cuts import Range
-from skycounts.sky.sphere import lon_lat
+from skycounts.sky.sphere import PositionLike, directions_of, lon_lat
 
 Singles = NDArray[np.float32]
 
@@ -34,7 +38,8 @@ def _segments(nodes: Floats, energies: Floats) -> tuple[Ints, Floats]:
     return below, np.log(energies / nodes[below]) / np.log(nodes[below + 1] / nodes[below])
 
 
-def require_energies(path: Path, nodes: Floats, energy: Range) -> None:
+def require_energies(path: Path, nodes: Floats, energy: QuantityLike) -> None:
+    energy = in_unit("MeV", energy)
     if energy[0] * _EXTRAPOLATION < nodes[0] or energy[1] > nodes[-1] * _EXTRAPOLATION:
         raise InputError(
             f"{path} covers {nodes[0] / 1e3:.4g} to {nodes[-1] / 1e3:.4g} GeV, not the energies "
@@ -42,11 +47,12 @@ def require_energies(path: Path, nodes: Floats, energy: Range) -> None:
         )
 
 
-def _checked_nodes(energies: Floats) -> Floats:
+def _checked_nodes(given: QuantityLike) -> Floats:
+    energies = np.array(in_unit("MeV", given))
     rising = len(energies) > 1 and np.isfinite(energies).all() and (np.diff(energies) > 0).all()
     if not rising or energies[0] <= 0:
         raise InputError("it needs at least two energies, positive and rising.")
-    return energies
+    return frozen(energies)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,38 +61,43 @@ class MapCube:
 
     It is bilinear on the sky, and a power law between planes and beyond the last two. Beyond the
     edge of a cut-out it keeps the edge's value: `require_coverage` refuses a field that is there.
+    Its methods take a `SkyCoord` or ICRS unit vectors of shape (3, n), and energies as a `Quantity`
+    or in MeV.
     """
 
     path: Path
     energies: Floats  # MeV
-    grid: WcsGrid
-    data: Any  # (energy, row, column); mapped from disk unless the file is gzipped
+    grid: Grid
+    data: Any  # (energy, *grid.shape); mapped from disk unless the file is gzipped
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "energies", _checked_nodes(self.energies))
 
     @property
     def resolution(self) -> float:
         """The shorter side of a pixel, in deg."""
-        return float(self.grid.steps.min())
+        grid = self.grid
+        return float(grid.steps.min()) if isinstance(grid, WcsGrid) else grid.pixel_size
 
-    def require_coverage(self, directions: Floats, energy: Range) -> None:
-        """Raise unless the cube holds all of `directions`, shape (3, n), and `energy` in MeV."""
+    def require_coverage(self, directions: PositionLike, energy: QuantityLike) -> None:
+        """Raise unless the cube holds all of `directions`, and the range `energy`."""
         require_energies(self.path, self.energies, energy)
-        outside = ~self.grid.contains(directions)
-        if outside.any():
+        if (outside := ~self.grid.contains(directions := directions_of(directions))).any():
             ra, dec = lon_lat(directions[:, outside.argmax()])
             raise InputError(
                 f"{self.path} does not cover the field: {outside.mean():.1%} of it lies outside, "
                 f"such as RA {ra:.2f}, Dec {dec:.2f}. Use the whole model, or a smaller field."
             )
 
-    def notes(self, surroundings: Floats, energy: Range) -> list[str]:
+    def notes(self, surroundings: PositionLike, energy: QuantityLike) -> list[str]:
         """Where the cube falls short for a field, whose PSF draws on `surroundings`."""
-        name, notes = self.path.name, []
+        name, energy, notes = self.path.name, in_unit("MeV", energy), []
         if self.resolution > _COARSE:
             notes.append(
                 f"{name} has pixels of {self.resolution:.2g} deg, far wider than the official "
                 "model's. Structure that it lacks can pass for sources."
             )
-        if not self.grid.contains(surroundings).all():
+        if not self.grid.contains(directions_of(surroundings)).all():
             notes.append(f"{name} ends within the PSF's reach of the field: its edge is extended.")
         if energy[0] < self.energies[0] * 0.999 or energy[1] > self.energies[-1] * 1.001:
             notes.append(f"{name} is extrapolated a little beyond its energies.")
@@ -94,48 +105,60 @@ class MapCube:
 
     @single_threaded_blas()
     def brightness(
-        self, directions: Floats, energies: ArrayLike, sums: Singles | None = None
+        self, directions: PositionLike, energies: QuantityLike, sums: Singles | None = None
     ) -> Singles:
-        """At ICRS unit vectors (3, n) and energies in MeV: shape (energies, n).
+        """In 1 / (cm2 s MeV sr), shape (energies, n).
 
         With the matrix `sums`, its product with that, which is never held in memory whole.
         """
-        below, share = _segments(self.energies, np.atleast_1d(np.asarray(energies, dtype=float)))
+        directions = directions_of(directions).reshape(3, -1)
+        below, share = _segments(self.energies, np.atleast_1d(in_unit("MeV", energies)))
         planes, size = self._planes(directions, below.min(), below.max() + 2), directions.shape[1]
         mixing = np.zeros((len(below), np.ptp(below) + 2), np.float32)
         rows, first = np.arange(len(below)), below - below.min()
         mixing[rows, first], mixing[rows, first + 1] = 1 - share, share
         result = np.empty((len(mixing if sums is None else sums), size), np.float32)
 
-        def fill(part: slice) -> None:
-            values = np.exp(mixing @ np.log(planes(part)))
-            result[:, part] = values if sums is None else sums @ values
+        def fill(piece: slice) -> None:
+            values = np.exp(mixing @ np.log(planes(piece)))
+            result[:, piece] = values if sums is None else sums @ values
 
         thread_map(fill, pieces(size, _PIECE))
         return result
 
-    def integral(self, directions: Floats, energy: Range) -> Floats:
-        """The brightness from low to high MeV in 1 / (cm2 s sr), at ICRS unit vectors (3, n)."""
-        self.require_coverage(directions, energy)
-        inner = self.energies[(self.energies > energy[0]) & (self.energies < energy[1])]
-        knots = np.r_[energy[0], inner, energy[1]]
+    def integral(self, directions: PositionLike, energy: QuantityLike) -> Floats:
+        """The brightness between two energies, in 1 / (cm2 s sr), shape (n,)."""
+        from scipy.special import exprel
 
-        def integrate(part: slice) -> Floats:
-            from scipy.special import exprel
+        points, (low, high) = directions_of(directions).reshape(3, -1), in_unit("MeV", energy)
+        self.require_coverage(points, energy)
+        knots = np.r_[low, self.energies[(self.energies > low) & (self.energies < high)], high]
 
-            per_log = np.maximum(self.brightness(directions[:, part], knots), FAINTEST)
-            per_log = per_log * knots[:, None]
+        def integrate(piece: slice) -> Floats:
+            per_log = (
+                np.maximum(self.brightness(points[:, piece], knots), FAINTEST) * knots[:, None]
+            )
             means = per_log[:-1] * exprel(np.log(per_log[1:] / per_log[:-1]))
             return np.asarray(np.diff(np.log(knots)) @ means)
 
-        return np.concatenate([integrate(part) for part in pieces(directions.shape[1], 2**18)])
+        return np.concatenate([integrate(piece) for piece in pieces(points.shape[1], 2**18)])
+
+    def _without_blanks(self, values: NDArray[Any]) -> Singles:
+        if not np.isfinite(values).all():
+            raise InputError(f"{self.path} has blank pixels near the field. Use the whole model.")
+        return np.maximum(np.ascontiguousarray(values, dtype=np.float32), FAINTEST)
 
     def _planes(self, directions: Floats, first: int, stop: int) -> Callable[[slice], Singles]:
-        """Gives some planes at a part of `directions`. Just the pixels that hold them are read."""
-        x, y = self.grid.position_of(directions)
-        rows, columns = self.grid.shape
+        """Gives some planes at a piece of `directions`. Just the pixels that hold them are read."""
+        if not isinstance(grid := self.grid, WcsGrid):
+            lon, lat = lon_lat(rotate(directions, "icrs", grid.frame)) * u.deg
+            pixels, weights = bilinear_interpolation_weights(lon, lat, npix_to_nside(grid.size))
+            planes = [np.sum(plane[pixels] * weights, axis=0) for plane in self.data[first:stop]]
+            values = self._without_blanks(np.array(planes))
+            return lambda piece: values[:, piece]
+        (x, y), (rows, columns) = grid.position_of(directions), grid.shape
         y = np.clip(np.nan_to_num(y), 0, rows - 1)
-        if period := self.grid.period:
+        if period := grid.period:
             x = x[0] + (x - x[0] + period / 2) % period - period / 2  # no seam in the box
         else:
             x = np.clip(np.nan_to_num(x), 0, columns - 1)
@@ -143,11 +166,8 @@ class MapCube:
         across, up = np.arange(left, int(x.max()) + 2), np.arange(bottom, int(y.max()) + 2)
         across = across % period if period else np.minimum(across, columns - 1)
         box = self.data[first:stop, bottom : up[-1] + 1][:, :, across]
-        box = np.ascontiguousarray(box[:, np.minimum(up, rows - 1) - bottom], dtype=np.float32)
-        if not np.isfinite(box).all():
-            raise InputError(f"{self.path} has blank pixels near the field. Use the whole model.")
-        box = np.maximum(box, FAINTEST)
-        return lambda part: _bilinear(box, x[part] - left, y[part] - bottom)
+        box = self._without_blanks(box[:, np.minimum(up, rows - 1) - bottom])
+        return lambda piece: _bilinear(box, x[piece] - left, y[piece] - bottom)
 
 
 @kernel
@@ -166,15 +186,15 @@ def _bilinear(box: Singles, x: Floats, y: Floats) -> Singles:
 
 
 def read_map_cube(path: str | Path) -> MapCube:
-    """Open a map cube such as gll_iem_v07.fits, or a cut-out of one. Pixels are read on demand."""
+    """Open a WCS or HEALPix cube of brightness, such as gll_iem_v07.fits or a cut-out of it.
+
+    Pixels are read on demand. A HEALPix file that states no frame is Galactic, as GALPROP's are.
+    """
     cube = read_cube(path)
     with about(path):
-        if not isinstance(cube.grid, WcsGrid) or cube.times is not None:
-            raise InputError(
-                "not a diffuse model: expected a WCS cube of brightness, without GTIs."
-            )
-        energies = np.sqrt(cube.energy[1:] * cube.energy[:-1]) if cube.binned else cube.energy
-        return MapCube(Path(path), _checked_nodes(energies), cube.grid, cube.values)
+        if cube.times is not None:
+            raise InputError("not a diffuse model: expected a cube of brightness, without GTIs.")
+        return MapCube(Path(path), cube.centers, cube.grid, frozen(cube.values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,15 +203,19 @@ class SpectrumTable:
 
     path: Path
     energies: Floats  # MeV
-    values: Floats
+    values: Floats  # 1 / (cm2 s MeV)
 
-    def __call__(self, energies: Floats) -> Floats:
-        below, share = _segments(self.energies, energies)
+    def __post_init__(self) -> None:
+        values = frozen(np.array(in_unit("cm-2 s-1 MeV-1", self.values)))
+        if not values.min() >= 0 < values.max():
+            raise InputError("its values must be at least 0, and not all 0.")
+        vars(self).update(energies=_checked_nodes(self.energies), values=values)
+
+    def __call__(self, energies: QuantityLike) -> Floats:
+        """The table's value at energies, given as a `Quantity` or in MeV."""
+        below, share = _segments(self.energies, in_unit("MeV", energies))
         logs = np.log(np.maximum(self.values, 1e-100))
         return np.exp(np.minimum(logs[below] * (1 - share) + logs[below + 1] * share, 100))
-
-    def require_coverage(self, energy: Range) -> None:
-        require_energies(self.path, self.energies, energy)
 
     @property
     def selection(self) -> tuple[str, str | None] | None:
@@ -204,7 +228,4 @@ class SpectrumTable:
 def read_spectrum_table(path: str | Path) -> SpectrumTable:
     """Read lines of energy in MeV and value, such as iso_P8R3_SOURCE_V3_v1.txt."""
     with about(path):
-        energies, values = read_numbers(path, columns=2).T[:2]
-        if not values.min() >= 0 < values.max():
-            raise InputError("its values must be at least 0, and not all 0.")
-        return SpectrumTable(Path(path), _checked_nodes(energies), values)
+        return SpectrumTable(Path(path), *read_numbers(path, columns=2).T[:2])

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -17,6 +16,7 @@ from skycounts.emission.sources.source import Source, find_file, require_distinc
 from skycounts.emission.sources.spatial_forms import (
     Disk,
     Isotropic,
+    Placed,
     Point,
     RadialGaussian,
     Spatial,
@@ -28,7 +28,7 @@ from skycounts.sky.io.filelists import resolve_path
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 50_000_000
-_BY_POSITION: dict[str, tuple[type[Point | Disk | RadialGaussian], tuple[str, ...]]] = {
+_BY_POSITION: dict[str, tuple[type[Placed], tuple[str, ...]]] = {
     "SkyDirFunction": (Point, ("RA", "DEC")),
     "RadialDisk": (Disk, ("RA", "DEC", "Radius")),
     "RadialGaussian": (RadialGaussian, ("RA", "DEC", "Sigma")),
@@ -104,17 +104,16 @@ def _source(element: Element, folders: Sequence[Path]) -> Source:
         form = spectral[0].get("type", "")
         parameters = _parameters(spectral[0], parameter_names(form))
         table = read_spectrum_table(_file(spectral[0], folders)) if form == "FileFunction" else None
-        spectrum = Spectrum(form, parameters, table).checked()
+        if missing := [key for key in parameter_names(form) if key not in parameters]:
+            raise InputError(f"{form} needs the parameters {', '.join(missing)}.")
         shape, factor = _spatial_form(spatial[0], folders)
-        norm = parameters[spectrum.norm]
+        norm = parameters[key := parameter_names(form)[0]]
         value, low, high = (factor * x for x in (norm.value, max(norm.low, 0), norm.high))
-        parameters[spectrum.norm] = Parameter(value, low, high, norm.free, factor * norm.error)
+        parameters[key] = Parameter(value, low, high, norm.free, factor * norm.error)
         # An official isotropic table is in measured energy, whatever the attribute says.
         measured = isinstance(shape, Isotropic) and table is not None
         wanted = spectral[0].get("apply_edisp", "true").strip().lower() not in ("false", "0")
-        return Source(
-            name, shape, replace(spectrum, parameters=parameters), wanted and not measured
-        )
+        return Source(name, shape, Spectrum.of(form, table, **parameters), wanted and not measured)
 
 
 def _parameters(element: Element, names: Sequence[str]) -> dict[str, Parameter]:
@@ -157,7 +156,7 @@ def _spatial_form(element: Element, folders: Sequence[Path]) -> tuple[Spatial, f
     if kind in _BY_POSITION:
         if len(given) < len(names):
             raise InputError(f"{kind} needs the parameters {', '.join(names)}.")
-        return _BY_POSITION[kind][0](*(given[name].value for name in names)), 1.0
+        return _BY_POSITION[kind][0](*(given[name].value for name in names)), 1.0  # type: ignore[return-value]
     factor = given[names[0]].value if given else 1.0
     if factor <= 0:
         raise InputError(f"{names[0]} of {kind} must be above 0.")
@@ -190,8 +189,8 @@ def write_model_xml(sources: Iterable[Source], path: str | Path, remark: str = "
             spectrum.set("file", str(source.spectrum.table.path.resolve()))
         if not source.dispersed:
             spectrum.set("apply_edisp", "false")
-        for name in parameter_names(source.spectrum.form):
-            _add_parameter(spectrum, name, source.spectrum.parameters[name])
+        for name, parameter in source.spectrum.parameters.items():
+            _add_parameter(spectrum, name, parameter)
         _add_spatial_form(SubElement(element, "spatialModel"), source.spatial)
     ElementTree.indent(root)
     ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.emission.diffuse.cubes import MapCube, SpectrumTable
 from skycounts.emission.sources.spatial_forms import (
@@ -22,14 +21,30 @@ from skycounts.emission.sources.spatial_forms import (
 )
 from skycounts.emission.sources.spectral_forms import Parameter, Spectrum
 from skycounts.sky.catalog import Catalog
-from skycounts.sky.sphere import Cone, lon_lat, separation
+from skycounts.sky.sphere import Cone, PositionLike, directions_of, lon_lat, separation
 
 _RADIUS_68_IN_SIGMA = 1.5151729  # sqrt(-2 ln(1 - 0.6827))
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """One part of a sky model. Without `dispersed`, its spectrum is in measured energy."""
+    """One part of a sky model. It never changes: `dataclasses.replace` makes an altered copy.
+
+    Attributes
+    ----------
+    spatial
+        A `Point`, `Disk`, `RadialGaussian`, `SpatialMap`, `MapCube` or `Isotropic`.
+    spectrum
+        The flux; for `Isotropic` the brightness per sr, and for a `MapCube` a factor on it.
+    dispersed
+        Without it, the spectrum is in measured energy.
+
+    Examples
+    --------
+    >>> source = Source("Mrk 421", Point(166.12, 38.21), Spectrum.of("PowerLaw", Prefactor=2e-11))
+    >>> source.spectrum["Index"]
+    -2.0
+    """
 
     name: str
     spatial: Spatial
@@ -48,11 +63,11 @@ class Source:
         ra, dec = lon_lat(self.spatial.center)
         return float(ra), float(dec)
 
-    def offset(self, center: Floats) -> float:
-        """The angle from a unit vector, in deg; 0 for a diffuse source."""
+    def offset(self, center: PositionLike) -> float:
+        """The angle from a position, in deg; 0 for a diffuse source."""
         if isinstance(self.spatial, Diffuse):
             return 0.0
-        return float(separation(self.spatial.center, center))
+        return float(separation(self.spatial.center, directions_of(center)))
 
 
 def require_distinct_names(sources: Iterable[Source]) -> None:
@@ -86,7 +101,14 @@ def catalog_sources(
 ) -> list[Source]:
     """The sources with their centres in a cone, or those in some rows, as the catalogue fits them.
 
-    `templates` is the folder of the catalogue's extended-source archive.
+    Parameters
+    ----------
+    catalog
+        From `sky.read_catalog`.
+    within
+        A `sky.Cone`, or row numbers.
+    templates
+        The folder of the catalogue's extended-source archive.
     """
     rows = (
         np.flatnonzero(within.contains(catalog.directions)) if isinstance(within, Cone) else within
@@ -129,7 +151,7 @@ def _spectrum(catalog: Catalog, row: int) -> Spectrum:
 def _spatial_form(catalog: Catalog, row: int, templates: Path | None) -> Spatial:
     label = str(catalog.column("Extended_Source_Name")[row])
     if not label:
-        return Point(*map(float, lon_lat(catalog.directions[:, row])))
+        return Point.at(catalog.directions[:, row])
     try:
         shape = catalog.shapes[label]
         kind, ra, dec = shape["SPATIAL_FUNCTION"], shape["RAJ2000"], shape["DEJ2000"]

@@ -3,16 +3,21 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, unknown
-from skycounts.core.units import QuantityLike, mev
+from skycounts.core.units import QuantityLike, in_unit, mev, scalar_in
 from skycounts.emission.diffuse.cubes import SpectrumTable
-from skycounts.sky.photons.cuts import Range
 
+_UNITS = {
+    **dict.fromkeys(("Scale", "Eb", "Cutoff", "BreakValue", "LowerLimit", "UpperLimit"), "MeV"),
+    **dict.fromkeys(("Prefactor", "norm", "Value"), "cm-2 s-1 MeV-1"),
+    "Integral": "cm-2 s-1",
+}
 _COMPLEX_STEP = 1e-30
 _LOG_LIMIT = 300.0  # keeps a cut-off spectrum above zero, and a wild trial step finite
 
@@ -115,7 +120,15 @@ def parameter_names(form: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Parameter:
-    """A physical value: what model XML gives as value times scale."""
+    """A spectral parameter with its bounds: what model XML gives as value times scale.
+
+    Attributes
+    ----------
+    value, low, high, error
+        Plain numbers: energies in MeV, norms in 1 / (cm2 s MeV), `Integral` in 1 / (cm2 s).
+    free
+        Whether the final fit always frees it.
+    """
 
     value: float
     low: float = -math.inf
@@ -133,52 +146,68 @@ class Parameter:
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """dN/dE in 1 / (cm2 s MeV), or a factor on a map cube. Make one with `Spectrum.of`."""
+    """dN/dE in 1 / (cm2 s MeV), or a factor on a map cube. Make one with `Spectrum.of`.
+
+    Its methods take energies as a `Quantity`, or as plain numbers in MeV. `spectrum["Index"]` is
+    the value of a parameter.
+
+    Examples
+    --------
+    >>> from astropy import units as u
+    >>> spectrum = Spectrum.of("PowerLaw", Prefactor=1e-12, Index=-2, Scale=1 * u.GeV)
+    >>> print(f"{spectrum.flux([1, 100] * u.GeV):.3g}")
+    9.9e-10
+    """
 
     form: str
-    parameters: Mapping[str, Parameter]
+    entries: tuple[Parameter, ...]  # in the order of `parameter_names`
     table: SpectrumTable | None = None  # of a FileFunction
 
     def __post_init__(self) -> None:
-        names = parameter_names(self.form)
-        for name in self.parameters:
-            if name not in names:
-                raise unknown(f"parameter of {self.form}", name, names)
-        if missing := [name for name in names if name not in self.parameters]:
-            raise InputError(f"{self.form} needs the parameters {', '.join(missing)}.")
         if (self.form == "FileFunction") != (self.table is not None):
             raise InputError("a FileFunction needs a file, and no other spectrum takes one.")
-        if self[self.norm] < 0:
+        if self.entries[0].value < 0:
             raise InputError(f"{self.norm} must not be negative.")
 
     @classmethod
-    def of(cls, form: str, table: SpectrumTable | None = None, **values: float | Parameter) -> Self:
-        """With the usual bounds: `Spectrum.of("PowerLaw", Prefactor=1e-12, Index=-2)`."""
-        norm = parameter_names(form)[0]
-        usual = _FORMS[form].others
-        parameters = {name: Parameter(*limits) for name, limits in usual.items()}
-        for name, value in values.items():
-            if isinstance(value, Parameter):
-                parameters[name] = value
-            elif name in usual:
-                _, low, high = usual[name]
-                margin = 1.0 if usual[name] is _INDEX else 0.0
-                parameters[name] = Parameter(
-                    value, min(low, value - margin), max(high, value + margin)
-                )
-            else:
-                parameters[name] = Parameter(
-                    value, 0.0 if name == norm and value >= 0 else -math.inf
-                )
-        return cls(form, parameters, table).checked()
+    def of(
+        cls, form: str, table: SpectrumTable | None = None, **values: QuantityLike | Parameter
+    ) -> Self:
+        """A spectrum of one of the Fermitools' types, with their names and signs.
 
-    def checked(self) -> Self:
-        """Raise if the parameters give no spectrum, as with a negative scale."""
+        Parameters
+        ----------
+        form
+            The type, such as "PowerLaw" or "LogParabola".
+        table
+            The table of a "FileFunction".
+        **values
+            The norm, and any other parameter that is not to have its default. A number or a
+            `Quantity` gets the usual bounds; a `Parameter` has its own.
+        """
+        norm, *others = names = parameter_names(form)
+        usual = {norm: (math.nan, 0.0, math.inf), **_FORMS[form].others}
+        if wrong := values.keys() - names:
+            raise unknown(f"parameter of {form}", min(wrong), names)
+        if norm not in values:
+            raise InputError(f"{form} needs the parameter {norm}.")
+        entries = []
+        for name, (default, low, high) in usual.items():
+            if not isinstance(given := values.get(name, default), Parameter):
+                value, margin = _plain(name, given), float(usual[name] is _INDEX)
+                given = Parameter(value, min(low, value - margin), max(high, value + margin))
+            entries.append(given)
+        spectrum = cls(form, tuple(entries), table)
         with np.errstate(all="ignore"):
-            values = [np.float64(self[name]) for name in _FORMS[self.form].others]
-            if not np.isfinite(_FORMS[self.form].log_shape(np.array([1e2, 1e4]), *values)).all():
-                raise InputError(f"these parameters give no {self.form}. Are all energies above 0?")
-        return self
+            trial = {name: np.float64(spectrum[name]) for name in others}
+            if not np.isfinite(spectrum._log_shape(np.array([1e2, 1e4]), trial)).all():
+                raise InputError(f"these parameters give no {form}. Are all energies above 0?")
+        return spectrum
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        """By name, the norm first."""
+        return MappingProxyType(dict(zip(parameter_names(self.form), self.entries, strict=True)))
 
     def __getitem__(self, name: str) -> float:
         return self.parameters[name].value
@@ -195,20 +224,26 @@ class Spectrum:
 
     @property
     def free(self) -> tuple[str, ...]:
-        return tuple(name for name in parameter_names(self.form) if self.parameters[name].free)
+        """The names of the parameters that are marked as free."""
+        return tuple(name for name, parameter in self.parameters.items() if parameter.free)
 
     def changed(self, field: str, values: Mapping[str, Any]) -> Self:
         """A copy in which `field`, such as "value" or "free", differs for some parameters."""
-        new = {name: replace(self.parameters[name], **{field: v}) for name, v in values.items()}
-        return replace(self, parameters={**self.parameters, **new})
+        parameters = dict(self.parameters)
+        for name, value in values.items():
+            if name not in parameters:
+                raise unknown(f"parameter of {self.form}", name, parameters)
+            plain: Any = value if field == "free" else _plain(name, value)
+            parameters[name] = replace(parameters[name], **{field: plain})
+        return replace(self, entries=tuple(parameters.values()))
 
-    def shape(self, energy: Floats, trial: Mapping[str, float] | None = None) -> Floats:
+    def shape(self, energy: QuantityLike, trial: Mapping[str, float] | None = None) -> Floats:
         """The spectrum for a norm of 1, with `trial` in place of some values."""
         logs = np.clip(self._log_shape(energy, trial or {}), -_LOG_LIMIT, _LOG_LIMIT)
         return np.asarray(np.exp(logs) * (self.table(energy) if self.table else 1))
 
     def log_gradient(
-        self, energy: Floats, names: Sequence[str], trial: Mapping[str, float] | None = None
+        self, energy: QuantityLike, names: Sequence[str], trial: Mapping[str, float] | None = None
     ) -> Floats:
         """d ln(shape) / d parameter, shape (names, energy). A complex step is exact to rounding."""
         now = {name: self[name] for name in names} | dict(trial or {})
@@ -216,22 +251,31 @@ class Spectrum:
         slopes = [self._log_shape(energy, step).imag / _COMPLEX_STEP for step in steps]
         return np.reshape(slopes, (len(names), len(energy)))
 
-    def _log_shape(self, energy: Floats, trial: Mapping[str, complex]) -> Any:
+    def _log_shape(self, energy: QuantityLike, trial: Mapping[str, complex]) -> Any:
         form = _FORMS[self.form]
-        return form.log_shape(energy, *(trial.get(name, self[name]) for name in form.others))
+        pairs = zip(form.others, self.entries[1:], strict=True)
+        return form.log_shape(in_unit("MeV", energy), *(trial.get(n, p.value) for n, p in pairs))
 
-    def density(self, energy: Floats) -> Floats:
-        """dN/dE at energies in MeV."""
-        return self[self.norm] * self.shape(energy)
+    def density(self, energy: QuantityLike) -> Floats:
+        """dN/dE in 1 / (cm2 s MeV)."""
+        return self.entries[0].value * self.shape(energy)
 
     def __call__(self, energy: QuantityLike) -> Floats:
-        """dN/dE in 1 / (cm2 s MeV), at energies with a unit."""
+        """As `density`, but the energies must have a unit."""
         return self.density(mev(energy))
 
-    def flux(self, energy: Range, moment: int = 0) -> float:
-        """The integral of E^moment dN/dE from low to high MeV."""
-        nodes, weights = log_quadrature(np.array(energy))
+    def quadrature(self, edges: QuantityLike) -> tuple[Floats, Floats]:
+        """Nodes and weights, in MeV, that integrate the spectrum between any two of `edges`."""
+        return log_quadrature(in_unit("MeV", edges))
+
+    def flux(self, energy: QuantityLike, moment: int = 0) -> float:
+        """The integral of E^moment dN/dE between two energies, in MeV^moment / (cm2 s)."""
+        nodes, weights = self.quadrature(energy)
         return float(np.sum(weights * nodes**moment * self.density(nodes)))
+
+
+def _plain(name: str, value: QuantityLike) -> float:
+    return value if isinstance(value, float) else scalar_in(_UNITS.get(name, ""), value)
 
 
 def log_quadrature(edges: Floats, step: float = 0.3, order: int = 3) -> tuple[Floats, Floats]:

@@ -37,9 +37,7 @@ class Cells:
     def of_pixels(cls, grid: WcsGrid) -> Self:
         """All pixels of a grid, row by row."""
         up, across = np.gradient(grid.directions, axis=(1, 2), edge_order=2)
-        vectors = (
-            np.array(each, order="C").reshape(3, -1) for each in (grid.directions, across, up)
-        )
+        vectors = (np.array(x, order="C").reshape(3, -1) for x in (grid.directions, across, up))
         return cls(*vectors, grid.solid_angle.flatten())  # type: ignore[call-arg]
 
     @classmethod
@@ -70,7 +68,5 @@ class Cells:
     @cached_property
     def size(self) -> float:
         """The longest side, in rad."""
-        sides = (
-            np.einsum("xn,xn->n", side, side).max(initial=0) for side in (self.across, self.up)
-        )
-        return float(np.sqrt(max(sides)))
+        squares = (np.einsum("xn,xn->n", x, x).max(initial=0) for x in (self.across, self.up))
+        return float(np.sqrt(max(squares)))

@@ -51,10 +51,8 @@ class Folded:
         return np.asarray(self.weights @ spectrum.density(self.energies))
 
     def outdated(self, spectrum: Spectrum) -> bool:
-        mixes = [
-            _mix(self.weights, each.shape(self.energies)) for each in (self.spectrum, spectrum)
-        ]
-        drift = np.abs((mixes[0] - mixes[1]) @ np.log(self.energies))
+        old, new = (_mix(self.weights, s.shape(self.energies)) for s in (self.spectrum, spectrum))
+        drift = np.abs((old - new) @ np.log(self.energies))
         counts = self.counts(spectrum)
         return bool(drift @ counts > _SPECTRUM_DRIFT * counts.sum())
 
@@ -109,27 +107,23 @@ class Folding:
                 spatial.require_coverage(self.cells.centers, response.bins.range)
         center = response.center if isinstance(spatial, Diffuse) else spatial.center
         found = response.exposure(center[:, None])[..., 0] if exposure is None else exposure
-        own = np.maximum(found, 1.0)  # images are relative to it, so it must not be zero
+        central = np.maximum(found, 1.0)  # images are relative to it, so it must not be zero
         typical = np.ones(len(energies))
         if isinstance(spatial, MapCube):
             typical = spatial.brightness(self._some(1000), energies).mean(axis=1, dtype=float)
-        weights = response.redistribution(source) * (own * typical)[:, None]
+        weights = response.redistribution(source) * (central * typical)[:, None]
         mix = _mix(weights, source.spectrum.shape(energies))
         psf = response.mean_psf(mix)
 
         def relative_exposure(directions: Floats) -> Floats:
-            ratios = (mix / own[:, None]) @ response.exposure(directions)
+            ratios = (mix / central[:, None]) @ response.exposure(directions)
             return np.asarray(ratios.reshape(response.n_planes, -1))
 
         def relative_brightness(directions: Floats) -> Singles:
             if not isinstance(spatial, MapCube):
                 return np.ones(1, np.float32)
-            mixing = (
-                (np.where(mix > 1e-12, mix, 0) / typical)
-                .reshape(response.n_planes, -1)
-                .astype(np.float32)
-            )
-            return spatial.brightness(directions, energies, mixing)
+            mixing = (np.where(mix > 1e-12, mix, 0) / typical).reshape(response.n_planes, -1)
+            return spatial.brightness(directions, energies, mixing.astype(np.float32))
 
         image: Image
         if isinstance(spatial, Point):
@@ -148,10 +142,10 @@ def counts_in_cells(images: Sequence[tuple[Image, Floats]], cells: Cells, planes
     """The sum of images, each with its counts in each plane: shape (cells, planes)."""
     cube = np.zeros((len(cells), planes), np.float32)
 
-    def fill(part: slice) -> None:
-        some = cells.take(part)
+    def fill(piece: slice) -> None:
+        some = cells.take(piece)
         for image, counts in images:
-            image.add_to(cube[part], some, counts)
+            image.add_to(cube[piece], some, counts)
 
     thread_map(fill, pieces(len(cells), _PIECE))
     return cube

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skycounts.core.arrays import Floats
+from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
-from skycounts.emission.diffuse.cubes import Singles, SpectrumTable
+from skycounts.emission.diffuse.cubes import Singles, SpectrumTable, require_energies
 from skycounts.emission.sources.source import Source
 from skycounts.emission.sources.spatial_forms import Isotropic
 from skycounts.emission.sources.spectral_forms import log_quadrature
 from skycounts.lat.response.instrument import Instrument
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.cuts import Range
 from skycounts.sky.photons.event_bits import TYPES, class_name, type_label
 
@@ -34,21 +33,19 @@ class Channel:
     isotropic: SpectrumTable | None = None  # replaces the table of the model's isotropic source
 
     def _table(self, source: Source) -> SpectrumTable | None:
-        table = source.spectrum.table
-        return (
-            (self.isotropic or table) if table and isinstance(source.spatial, Isotropic) else table
-        )
+        table, flat = source.spectrum.table, isinstance(source.spatial, Isotropic)
+        return (self.isotropic or table) if table and flat else table
 
     def rescaling(self, source: Source, energies: Floats) -> Floats:
         """The factor on the source's spectrum in this channel."""
-        own, general = self._table(source), source.spectrum.table
-        return own(energies) / general(energies) if own and general else np.ones(len(energies))
+        used, given = self._table(source), source.spectrum.table
+        return used(energies) / given(energies) if used and given else np.ones(len(energies))
 
     def require_table_fits(self, source: Source, energy: Range) -> None:
         """Raise if the source's table misses `energy`, or is named for other events."""
         if not (table := self._table(source)):
             return
-        table.require_coverage(energy)
+        require_energies(table.path, table.energies, energy)
         if not table.selection:
             return
         (responses, kind), cuts = table.selection, self.instrument.cuts
@@ -78,15 +75,14 @@ class Channel:
     def exposure(self, directions: Floats, energies: Floats) -> Floats:
         """Beyond the sky that the livetime or exposure cube holds, that of its nearest edge."""
         cube, livetime = self.instrument.exposure_cube, self.instrument.livetime
-        if cube and isinstance(grid := cube.grid, WcsGrid):
-            (x, y), (rows, columns) = np.nan_to_num(grid.position_of(directions)), grid.shape
-            directions = grid.directions_at(np.clip(x, 0, columns - 1), np.clip(y, 0, rows - 1))
-        elif livetime and not cube and not (held := np.isfinite(livetime.seconds[0, :, 0])).all():
+        if cube:
+            directions = cube.grid.directions_in(cube.grid.nearest_pixels(directions))
+        elif livetime and not (covered := np.isfinite(livetime.seconds[0, :, 0])).all():
             from scipy.spatial import KDTree
 
-            known = livetime.grid.vectors(np.flatnonzero(held))
+            known = livetime.grid.vectors(np.flatnonzero(covered))
             _, nearest = KDTree(known.T).query(directions.T)
-            inside = held[livetime.grid.pixels_at(directions)]
+            inside = covered[livetime.grid.pixels_at(directions)]
             directions = np.where(inside, directions, known[:, nearest])
         return self.instrument.exposure(directions, energies)
 
@@ -109,6 +105,7 @@ class LocalResponse:
         self, channels: Sequence[Channel], center: Floats, bins: EnergyBins, dispersion: bool = True
     ) -> None:
         self.channels, self.center, self.bins = tuple(channels), center, bins
+        self.plane_bins: Ints = np.tile(np.arange(len(bins)), len(channels))
         low, high = bins.range
         wider = np.r_[low / DISPERSION_REACH, bins.edges, high * DISPERSION_REACH]
         self.energies, widths = log_quadrature(wider if dispersion else bins.edges)
@@ -126,7 +123,7 @@ class LocalResponse:
 
     @property
     def n_planes(self) -> int:
-        return len(self.channels) * len(self.bins)
+        return len(self.plane_bins)
 
     @property
     def widest_psf(self) -> float:

@@ -71,21 +71,12 @@ class MapImage:
         geometry = cells.centers, cells.across, cells.up, cells.solid_angles
         scale = counts.astype(np.float32)
 
-        def add(part: slice) -> None:
+        def add(piece: slice) -> None:
             for grid, values in self.levels:
                 order = min(int(cells.size / grid.step + 1.4), 12)
                 rule = np.ascontiguousarray(GAUSS_RULES[order, :, :order])
-                _add_level(
-                    *geometry,
-                    grid.axes,
-                    grid.step,
-                    rule,
-                    part.start,
-                    part.stop,
-                    values,
-                    scale,
-                    cube,
-                )
+                level = grid.axes, grid.step, rule, values
+                _add_level(geometry, level, piece.start, piece.stop, scale, cube)
 
         thread_map(add, pieces(len(cells), _PIECE))
 
@@ -192,20 +183,16 @@ def _deposit(places: Floats, shares: Floats, size: int) -> Floats:
 
 @kernel
 def _add_level(
-    centers: Floats,
-    across: Floats,
-    up: Floats,
-    solid_angles: Floats,
-    axes: Floats,
-    step: float,
-    rule: Floats,
+    geometry: tuple[Floats, Floats, Floats, Floats],
+    level: tuple[Floats, float, Floats, Singles],
     start: int,
     stop: int,
-    values: Singles,
     scale: Singles,
     cube: Singles,
 ) -> None:
     """Integrate the bilinear interpolation of `values` over each cell."""
+    centers, across, up, solid_angles = geometry
+    axes, step, rule, values = level
     last = len(values) - 1
     for cell in range(start, stop):
         stretch = np.sqrt(2 / (1 + _along(axes, 2, centers, cell))) / step

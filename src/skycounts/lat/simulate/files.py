@@ -29,10 +29,10 @@ def write_simulated_photons(
         spools = [stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in sizes]
         for events in simulator.pieces(seed):
             events = events[np.argsort(events["time"], kind="stable")]
-            parts = np.split(events, np.searchsorted(events["time"], edges[1:-1], "right"))
-            for spool, part in zip(spools, parts, strict=True):
-                spool.write(part.tobytes())
-            sizes += [len(part) for part in parts]
+            batches = np.split(events, np.searchsorted(events["time"], edges[1:-1], "right"))
+            for spool, batch in zip(spools, batches, strict=True):
+                spool.write(batch.tobytes())
+            sizes += [len(batch) for batch in batches]
         written: dict[Path, int] = {}
         file_of_period = (np.cumsum(sizes) - sizes) // PHOTONS_PER_FILE
         for file in np.unique(file_of_period):

@@ -10,7 +10,7 @@ from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, about
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.core.progress import progress
-from skycounts.core.units import QuantityLike
+from skycounts.core.units import QuantityLike, degrees
 from skycounts.emission.diffuse.cubes import MapCube, SpectrumTable
 from skycounts.emission.sources.source import Source
 from skycounts.emission.sources.spatial_forms import Diffuse, Point
@@ -77,8 +77,20 @@ class _Emitter:
 class PhotonSimulator:
     """Photons in a cone, up to the whole sky, for the event types of `instrument`.
 
-    Times are uniform in `times`. Zenith angles are 0, and the list states the livetime's cut, or
-    `max_zenith`. `isotropic` gives event types, by their bits, a table of their own.
+    Parameters
+    ----------
+    sources, instrument, cone
+        The sky model, the responses with their livetime, and where photons are kept.
+    energy
+        The range of measured energies, with a unit.
+    times
+        Photons are uniform in these.
+    max_zenith
+        The cut that the list states; by default the livetime's. Zenith angles themselves are 0.
+    dispersion
+        Whether measured energies differ from true ones.
+    isotropic
+        Gives event types, by their bits, an isotropic table of their own.
     """
 
     def __init__(
@@ -89,7 +101,7 @@ class PhotonSimulator:
         energy: QuantityLike,
         times: Intervals,
         *,
-        max_zenith: float | None = None,
+        max_zenith: QuantityLike = None,
         dispersion: bool = True,
         isotropic: Mapping[int, SpectrumTable] | None = None,
     ) -> None:
@@ -97,13 +109,13 @@ class PhotonSimulator:
         self._dispersion, (low, high) = dispersion, as_energy_range(energy)
         if not 0 < times.duration < np.inf:
             raise InputError("a simulation needs a finite span of time.")
-        own = cone if cone.radius < 180 else None
-        self.cuts = replace(instrument.cuts, cone=own, energy=(low, high), irfs=None)
-        if max_zenith:
-            self.cuts = replace(self.cuts, zenith=(0.0, max_zenith))
+        cut = cone if cone.radius < 180 else None
+        self.cuts = replace(instrument.cuts, cone=cut, energy=(low, high), irfs=None)
+        if max_zenith is not None:
+            self.cuts = replace(self.cuts, zenith=(0.0, degrees(max_zenith)))
         self._channels = {
-            bit: Channel(part, (isotropic or {}).get(bit))
-            for bit, part in instrument.by_type().items()
+            bit: Channel(one, (isotropic or {}).get(bit))
+            for bit, one in instrument.by_type().items()
         }
         span = np.log(high / low)
         self._step = span / (inside := int(np.ceil(span / _TRUE_STEP)))
@@ -125,6 +137,7 @@ class PhotonSimulator:
         return self.as_photons(np.concatenate([np.empty(0, EVENT), *self.pieces(seed)]), self.times)
 
     def as_photons(self, events: Events, times: Intervals) -> Photons:
+        """Some of `pieces`, joined, as a list with the good times `times`."""
         events = events[np.argsort(events["time"], kind="stable")]
         photons = Photons.from_columns(
             np.ascontiguousarray(events["direction"].T),
@@ -166,10 +179,8 @@ class PhotonSimulator:
             def from_source(energies: Ints, places: Ints, rng: np.random.Generator) -> Floats:
                 if isinstance(spatial, Point):
                     return np.repeat(spatial.center[:, None], len(places), axis=1)
-                cloud = spatial.cloud
-                return cloud.directions[
-                    :, rng.choice(len(cloud.shares), len(places), p=cloud.shares)
-                ]
+                shares = spatial.cloud.shares
+                return spatial.cloud.directions[:, rng.choice(len(shares), len(places), p=shares)]
 
             points = spatial.center if isinstance(spatial, Point) else spatial.cloud.directions
             extent = float(separation(points, spatial.center).max())
@@ -248,9 +259,9 @@ class PhotonSimulator:
         ring = np.concatenate(drawn_rings)
         chords = 2 * np.minimum((ring + rng.random(len(ring)) - 0.5) / LAST_RING, 1) ** 2
         events = np.empty(len(ring), EVENT)
-        events["direction"] = (seen := _scattered(np.hstack(directions), chords, rng)).T
+        events["direction"] = (arrivals := _scattered(np.hstack(directions), chords, rng)).T
         events["energy"], events["type"] = (energy := np.concatenate(energies)), bit
-        events = events[self.cone.contains(seen) & (energy > low) & (energy <= high)]
+        events = events[self.cone.contains(arrivals) & (energy > low) & (energy <= high)]
         events["time"] = time_at(self.times, rng.random(len(events)))
         return events
 

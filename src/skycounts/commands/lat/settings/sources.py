@@ -4,13 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from skycounts.commands.settings.base import (
-    Config,
-    Degrees,
-    InputFile,
-    InputFolder,
-    Settings,
-)
+from skycounts.commands.settings.base import Config, Degrees, InputFile, InputFolder, Settings
 from skycounts.commands.settings.position import Position
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.emission.sources.source import Source
@@ -22,7 +16,6 @@ from skycounts.emission.sources.spatial_forms import (
     read_template,
 )
 from skycounts.emission.sources.spectral_forms import Parameter, Spectrum, parameter_names
-from skycounts.sky.sphere import Cone
 
 CatalogChoice = Annotated[
     Annotated[Literal["none"], Tag("<none>")] | Annotated[InputFile, Tag("<file>")],
@@ -74,30 +67,30 @@ class AddedSource(Position):
         for name in [*self.parameters, *(self.free or ())]:
             if name not in names:
                 raise unknown(f"parameter of {self.spectrum}", name, names)
-        values: dict[str, Any] = {name: each.value for name, each in self.parameters.items()}
+        values: dict[str, Any] = {name: given.value for name, given in self.parameters.items()}
         usual = Spectrum.of(self.spectrum, **values).parameters
-        for name, each in self.parameters.items():
+        for name, given in self.parameters.items():
             is_index = name.startswith("Index") and usual[name].low < 0
-            if is_index and each.value > 0 and each.max is None:
+            if is_index and given.value > 0 and given.max is None:
                 raise InputError(
-                    f"{name} = {each.value:g} is a rising spectrum. Write {-each.value:g} for a "
+                    f"{name} = {given.value:g} is a rising spectrum. Write {-given.value:g} for a "
                     "falling one, or give its max too."
                 )
             with about(name):
-                low = usual[name].low if each.min is None else each.min
-                high = usual[name].high if each.max is None else each.max
-                values[name] = Parameter(each.value, low, high)
+                low = usual[name].low if given.min is None else given.min
+                high = usual[name].high if given.max is None else given.max
+                values[name] = Parameter(given.value, low, high)
         free = names[:1] if self.free is None else self.free
         return Spectrum.of(self.spectrum, **values).changed("free", dict.fromkeys(free, True))
 
     def build(self) -> Source:
-        place = Cone.around(self.coordinate(), 1)
+        place = self.coordinate()
         with about(f"source '{self.name}'"):
-            spatial: Spatial = Point(place.ra, place.dec)
+            spatial: Spatial = Point.at(place)
             if self.disk_radius is not None:
-                spatial = Disk(place.ra, place.dec, self.disk_radius)
+                spatial = Disk.at(place, self.disk_radius)
             elif self.gaussian_sigma is not None:
-                spatial = RadialGaussian(place.ra, place.dec, self.gaussian_sigma)
+                spatial = RadialGaussian.at(place, self.gaussian_sigma)
             elif self.template:
                 spatial = read_template(self.template)
         return Source(self.name, spatial, self._spectrum())

@@ -4,73 +4,17 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from astropy import units as u
-from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from skycounts.commands.lat.settings.fermipy import is_fermipy, translate_fermipy
+from skycounts.commands.lat.settings.procedure import ProcedureSettings, Size
 from skycounts.commands.lat.settings.sources import SkyModelConfig
-from skycounts.commands.settings.base import (
-    Degrees,
-    InputFile,
-    OneOrMore,
-    Settings,
-    as_list,
-    read_yaml,
-)
+from skycounts.commands.settings.base import InputFile, OneOrMore, Settings, as_list, read_yaml
 from skycounts.commands.settings.lat import PhotonData, Selection
 from skycounts.commands.settings.position import Position
 from skycounts.core.errors import InputError, about
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.photons.event_bits import partition_of, type_mask
-from skycounts.templatefit import procedure
-
-Size = Annotated[Degrees, Field(gt=0)]
-
-
-class _Step(Settings):
-    @classmethod
-    def _spelled_out(cls, content: Any) -> Any:
-        return {} if content is True else content
-
-
-class OptimizeSettings(_Step):
-    npred_frac: float = Field(0.95, gt=0, le=1)
-    npred_threshold: float = Field(1.0, ge=0)
-    max_free_sources: int = Field(5, ge=0)
-    shape_ts_threshold: float = 25.0
-    skip: OneOrMore[str] = Field(default_factory=list)
-
-
-class SearchSettings(_Step):
-    min_ts: float = Field(25.0, ge=9)
-    min_separation: Size = 0.2
-    index: float = Field(2.0, ge=0, le=5)
-    """The photon index of the trial source."""
-
-
-_Off = Annotated[Literal[False], Tag("<off>")]
-_ON_OR_OFF = Discriminator(lambda value: "<off>" if value is False else "<on>")
-
-
-class ProcedureSettings(Settings):
-    optimize: Annotated[_Off | Annotated[OptimizeSettings, Tag("<on>")], _ON_OR_OFF] = (
-        OptimizeSettings()
-    )
-    find_sources: Annotated[_Off | Annotated[SearchSettings, Tag("<on>")], _ON_OR_OFF] = (
-        SearchSettings()
-    )
-    free_radius: Annotated[Degrees, Field(ge=0)] = 3.0
-    free_ts: float = 20.0
-    free_diffuse: bool = True
-
-    def build(self) -> procedure.Procedure:
-        return procedure.Procedure(
-            procedure.Optimization(**dict(self.optimize)) if self.optimize else None,
-            procedure.SourceSearch(**dict(self.find_sources)) if self.find_sources else None,
-            self.free_radius,
-            self.free_ts,
-            self.free_diffuse,
-        )
-
 
 ONLY_FREE = ProcedureSettings(optimize=False, find_sources=False, free_radius=0, free_diffuse=False)
 
