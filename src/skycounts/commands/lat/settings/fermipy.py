@@ -132,10 +132,7 @@ def translate_fermipy(
     idle: list[str] = []
     top = _Keys(content, "", idle)
     data, selection, gtlike, model = map(top.child, ("data", "selection", "gtlike", "model"))
-    folders = [
-        folder,
-        *_folders(folder, *as_list(model.take("diffuse_dir", [])), "$FERMI_DIFFUSE_DIR"),
-    ]
+    folders = _folders(folder, "", *as_list(model.take("diffuse_dir", [])), "$FERMI_DIFFUSE_DIR")
     top.child("ltcube")
     energy = [_energy(selection, end) for end in ("emin", "emax")]
     result = {
@@ -147,7 +144,7 @@ def translate_fermipy(
         ),
         "energy_dispersion": gtlike.flag("edisp", True),
         "undispersed": gtlike.take("edisp_disable", []),
-        "components": [_component(each, folders) for each in top.children("components")],
+        "components": [_component(keys, folders) for keys in top.children("components")],
         "diffuse": _given(
             galactic=_located(model, "galdiff", folders),
             isotropic=_located(model, "isodiff", folders),
@@ -264,21 +261,18 @@ def _sources(model: _Keys, folder: Path, center: Any) -> dict[str, Any]:
                 )
             result[key] = result[key].resolve()
         if key == "catalog":
-            beside = resolve_path(result[key], folder).parent
-            release = next(
-                (each for each in _CATALOGS if any(f in str(result[key]) for f in _CATALOGS[each])),
-                "",
-            )
-            if (archive := beside / f"Extended_{_ARCHIVES.get(release)}years").is_dir():
+            file = resolve_path(result[key], folder)
+            years = [
+                n for r, n in _ARCHIVES.items() if file.name.removesuffix(".gz") in _CATALOGS[r]
+            ]
+            if years and (archive := file.with_name(f"Extended_{years[0]}years")).is_dir():
                 result.setdefault("extended_sources", archive.resolve())
     return result
 
 
 def _source(keys: _Keys, center: dict[str, Any]) -> dict[str, Any]:
-    form, shape = (
-        str(keys.take("SpectrumType", "PowerLaw")),
-        str(keys.take("SpatialModel", "PointSource")),
-    )
+    form = str(keys.take("SpectrumType", "PowerLaw"))
+    shape = str(keys.take("SpatialModel", "PointSource"))
     source = {**keys.some("name"), **(keys.some("ra", "dec", "glon", "glat") or center)}
     with about(keys.name("SpectrumType")):
         names = parameter_names(form)
@@ -286,20 +280,19 @@ def _source(keys: _Keys, center: dict[str, Any]) -> dict[str, Any]:
     for name in names:
         given = keys.take(name, _START_VALUES.get(name))
         if given is not None:
-            each = keys.adopt(
-                given if isinstance(given, dict) else {"value": given}, keys.name(name)
-            )
+            spelled_out = given if isinstance(given, dict) else {"value": given}
+            entry = keys.adopt(spelled_out, keys.name(name))
             # fermipy writes photon indices positive.
             is_index = name.startswith("Index") and (name != "Index2" or form == "BrokenPowerLaw")
-            scale = each.number("scale", -1 if is_index else 1)
+            scale = entry.number("scale", -1 if is_index else 1)
             value, *ends = (
-                None if (x := each.number(key)) is None else x * scale
+                None if (x := entry.number(key)) is None else x * scale
                 for key in ("value", "min", "max")
             )
             low, high = ends[::-1] if scale < 0 else ends
             parameters[name] = _given(value=value, min=low, max=high)
-            each.some("name", "error")
-            free += [name] if each.flag("free", name == names[0]) else []
+            entry.some("name", "error")
+            free += [name] if entry.flag("free", name == names[0]) else []
     return source | {"spectrum": form, "parameters": parameters, "free": free} | _shape(keys, shape)
 
 
