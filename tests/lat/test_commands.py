@@ -78,7 +78,7 @@ def test_pixels_past_the_cone_are_reported(cli, config):
     config |= {"map": {"nside": 4}, "energy_bins": ["0.2 GeV", "1 GeV", "5000 MeV"]}
     result = cli.result("lat bin", config)
     assert result["energy_edges_gev"] == [0.2, 1, 5]
-    assert result["notes"][-1].startswith("93.3% of the map")
+    assert result["notes"][-1].startswith("97.4% of the map")  # all but 5 of 192 pixels
 
 
 @pytest.mark.parametrize(

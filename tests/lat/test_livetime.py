@@ -62,7 +62,7 @@ def test_threads_and_fields_change_nothing(day):
         whole = cube(day.spacecraft, nside=16)
     cone = sky.Cone(359, 86, 12)
     with use_threads(3):
-        part = cube(day.spacecraft, nside=16, fields=[cone])
+        part = cube(day.spacecraft, nside=16, cones=[cone])
     computed = np.isfinite(part.seconds)
     assert computed.mean() < 0.05
     np.testing.assert_array_equal(part.seconds[computed], whole.seconds[computed])

@@ -176,7 +176,7 @@ def test_written_lists_come_back(events, tmp_path):
     sky.write_photons(path, photons, simulated=True)
     back = sky.read_photons(path)
     assert back.simulated
-    assert back.held().cuts == Cuts(
+    assert back.completeness().cuts == Cuts(
         Cone(10, 10, 30), (1e3, 9e3), (0, 80), Cuts.time, 128, 2, "P8R3"
     )
     for name in ("time", "energy", "directions", "event_type", "event_class", "zenith"):

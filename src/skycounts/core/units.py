@@ -52,6 +52,14 @@ def scalar_in(unit: str, value: QuantityLike) -> float:
     return float(number.item())
 
 
+def strip_units(instance: object, **units: str) -> None:
+    """For a frozen dataclass's `__post_init__`: turn fields that are quantities into numbers."""
+    for name, unit in units.items():
+        value = getattr(instance, name)
+        if hasattr(value[0] if isinstance(value, list | tuple) and value else value, "unit"):
+            object.__setattr__(instance, name, in_unit(unit, value)[()])
+
+
 def degrees(angle: QuantityLike) -> float:
     """An angle in deg. A plain number is taken to be in deg."""
     return scalar_in("deg", values_in("deg", angle, bare=True))

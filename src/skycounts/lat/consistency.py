@@ -62,9 +62,9 @@ def require_same_events(photons: Cuts, other: Cuts, what: str, types_stated: boo
             f"Use {photons.version} responses."
         )
     if event_class and event_class != photons.event_class:
-        held = class_name(photons.event_class) if photons.event_class else "every"
+        name = class_name(photons.event_class) if photons.event_class else "every"
         raise InputError(
-            f"the photons are of {held} class, but the {what} {other.irfs or ''} are for the event "
+            f"the photons are of {name} class, but the {what} {other.irfs or ''} are for the event "
             f"class {class_name(event_class)}. Set event_class and irfs to one class."
         )
     if types_stated and type_cut(other.event_type) != photons.event_type:
@@ -75,28 +75,28 @@ def require_same_events(photons: Cuts, other: Cuts, what: str, types_stated: boo
 
 
 def check_stored(
-    held: Coverage,
+    coverage: Coverage,
     livetime: Livetime | None,
     exposure: Cube | None,
     psf: EnergyPSF | None,
     allow_zenith_mismatch: bool,
 ) -> tuple[str, ...]:
-    """Raise unless these were made for the photons `held`. Notes say what could not be checked."""
+    """Raise unless these were made for the photons. Notes say what could not be checked."""
     notes: tuple[str, ...] = ()
-    zenith, allowed = held.cuts.zenith[1], allow_zenith_mismatch
+    zenith, allowed = coverage.cuts.zenith[1], allow_zenith_mismatch
     if livetime and not livetime.approximate:
-        _require_same_times(held.times, livetime.times, "livetime cube")
+        _require_same_times(coverage.times, livetime.times, "livetime cube")
         notes += _zenith_notes(zenith, livetime.max_zenith, "livetime cube", allowed)
     if exposure:
-        _require_same_times(held.times, exposure.times, "exposure file")
-        require_same_events(held.cuts, exposure.cuts, "exposure file's responses")
+        _require_same_times(coverage.times, exposure.times, "exposure file")
+        require_same_events(coverage.cuts, exposure.cuts, "exposure file's responses")
         if exposure.cuts.zenith != Cuts.zenith:
             notes += _zenith_notes(zenith, exposure.cuts.zenith[1], "exposure file", allowed)
         elif zenith < 180 and not exposure.approximate:
             notes += ("The exposure file states no zenith cut, so that was not checked.",)
     if psf:
         typed = psf.cuts.event_class is not None  # gtpsf states only the name of the responses
-        require_same_events(held.cuts, psf.cuts, "PSF file's responses", typed)
+        require_same_events(coverage.cuts, psf.cuts, "PSF file's responses", typed)
         if not typed:
             notes += ("The PSF file states no event types, so they were not checked.",)
     return notes

@@ -10,17 +10,21 @@ from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import pieces
 from skycounts.emission.sources.spectral_forms import log_quadrature
 from skycounts.lat.observation import Observation
-from skycounts.sky.frames import rotate
 from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap
 from skycounts.sky.psf import RadialPSF
 from skycounts.sky.sphere import Cone, lon_lat, separation, unit_vectors
+
+SPECTRAL_INDEX = 2.2  # of the sources, unless another is given
 
 _PSF_PLACES = 32
 
 
 @dataclass(frozen=True, eq=False)
 class BandMaps:
-    """Pixels that were not asked for are NaN. `notes` must be shown with any result."""
+    """Counts, exposure and PSF of one band. Pixels that were not asked for are NaN.
+
+    `notes` must be shown with any result.
+    """
 
     counts: HealpixMap
     exposure: HealpixMap  # cm2 s: counts = exposure x the photon flux in the band
@@ -31,7 +35,10 @@ class BandMaps:
 
 
 def band_maps(
-    observation: Observation, grid: HealpixGrid, pixels: Ints | None = None, index: float = 2.0
+    observation: Observation,
+    grid: HealpixGrid,
+    pixels: Ints | None = None,
+    index: float = SPECTRAL_INDEX,
 ) -> BandMaps:
     """The maps in the selection's energy band, for sources with dN/dE ~ E^-`index`.
 
@@ -42,12 +49,11 @@ def band_maps(
     chosen = np.arange(grid.size)[slice(None) if pixels is None else pixels]
     if not len(chosen) or not np.isfinite(index):
         raise InputError("maps need at least one pixel, and a finite spectral index.")
-    centers = rotate(grid.vectors(chosen), grid.frame, "icrs")
-    middle = centers.sum(axis=1)
-    ra, dec = lon_lat(middle)
+    centers = grid.directions_in(chosen)
+    ra, dec = lon_lat(centers.sum(axis=1))
     reach = _farthest_corner(grid, chosen, unit_vectors(ra, dec))
     cone = Cone(float(ra), float(dec), reach + 0.01 * grid.pixel_size if reach < 90 else 180)
-    band = observation.held(cone).cuts.energy
+    band = observation.coverage(cone).cuts.energy
     if not 0 < band[0] < band[1] < np.inf:
         raise InputError("maps need an energy band. Set the selection's energy.")
     photons = observation.photons(cone)
@@ -63,15 +69,15 @@ def band_maps(
     instrument, notes = observation.checked_instrument(cone)
 
     energy, weights = _spectrum(band, index)
-    counted = grid.pixels_at(unit_vectors(*photons.lon_lat(grid.frame)))
+    counted = grid.pixels_of(*photons.lon_lat(grid.frame))
     counts, exposure = np.full((2, grid.size), np.nan)
     counts[chosen] = np.bincount(counted, minlength=grid.size)[chosen]
-    for part in pieces(len(chosen), 2**16):
-        exposure[chosen[part]] = weights @ instrument.exposure(centers[:, part], energy)
-    seen = np.flatnonzero(exposure[chosen] > 0)
-    if not len(seen):
+    for piece in pieces(len(chosen), 2**16):
+        exposure[chosen[piece]] = weights @ instrument.exposure(centers[:, piece], energy)
+    exposed = np.flatnonzero(exposure[chosen] > 0)
+    if not len(exposed):
         raise InputError("the LAT never looked at the region in these times. Use a longer time.")
-    places = seen[((np.arange(_PSF_PLACES) + 0.5) / _PSF_PLACES * len(seen)).astype(int)]
+    places = exposed[((np.arange(_PSF_PLACES) + 0.5) / _PSF_PLACES * len(exposed)).astype(int)]
     psfs = [instrument.psf(centers[:, place], energy) for place in places]
     total = np.sum([psf.exposure for psf in psfs], axis=0)
     density = np.sum([psf.density * psf.exposure[:, None] for psf in psfs], axis=0)
@@ -87,9 +93,8 @@ def band_maps(
 
 
 def _farthest_corner(grid: HealpixGrid, pixels: Ints, center: Floats) -> float:
-    local = rotate(center, "icrs", grid.frame)
     corners = [(0, 0), (0, 1), (1, 0), (1, 1)]
-    return float(max(separation(grid.vectors(pixels, *at), local).max() for at in corners))
+    return float(max(separation(grid.directions_in(pixels, *at), center).max() for at in corners))
 
 
 def _spectrum(band: tuple[float, float], index: float) -> tuple[Floats, Floats]:

@@ -19,17 +19,17 @@ from skycounts.lat.response.instrument import Instrument
 from skycounts.lat.response.responses import Responses, newest_name, parse_name, read_responses
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.maps.cubes import Cube
-from skycounts.sky.photons.coverage import ALL_SKY, Coverage, combined
+from skycounts.sky.photons.coverage import Coverage, combined
 from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.photons.event_bits import ALL_TYPES, type_cut
 from skycounts.sky.photons.ft1 import PhotonFiles
 from skycounts.sky.photons.photon_list import Photons
-from skycounts.sky.sphere import Cone
+from skycounts.sky.sphere import ALL_SKY, Cone
 
 
 @dataclass(frozen=True, eq=False)
 class ConeData:
-    """One part of the sky. `notes` must be shown with any result."""
+    """The photons, instrument and good times of one cone. Show its `notes` with any result."""
 
     photons: Photons
     instrument: Instrument
@@ -114,36 +114,37 @@ class Observation:
         return times
 
     @cached_property
-    def _coverage(self) -> tuple[Coverage, ...]:
+    def _by_file(self) -> tuple[Coverage, ...]:
         """Of each file, for any field."""
         return self.files().coverage(replace(self.cuts, cone=None), self.time_limit)
 
     def files(self) -> PhotonFiles:
+        """`events`; an error if there are none."""
         if self.events is None:
             raise InputError("this needs photons. Name their files in data.events.")
         return self.events
 
     def _cuts_for(self, cone: Cone | None) -> Cuts:
         """The cuts for a field, which never reach beyond the selection's own cone."""
-        own = self.cuts.cone
-        if cone is None or cone.radius >= 180 or (own and not own.covers(cone)):
+        selected = self.cuts.cone
+        if cone is None or cone.radius >= 180 or (selected and not selected.covers(cone)):
             return self.cuts
         return replace(self.cuts, cone=cone)
 
     def photons(self, cone: Cone | None = None) -> Photons:
-        """The selected photons of a field. Their `require_coverage` says if they fill it."""
+        """The selected photons of a cone. Their `require_coverage` says if they fill it."""
         return self.files().read(self._cuts_for(cone), self.time_limit)
 
-    def held(self, cone: Cone | None = None) -> Coverage:
-        """The cuts and good times of a field's photons, from the headers alone."""
+    def coverage(self, cone: Cone | None = None) -> Coverage:
+        """The cuts and good times of a cone's photons, from the headers alone."""
         cone = cone if cone and cone.radius < 180 else self.cuts.cone
         if self.events is not None:
             # A cone for the instrument may reach other fields' files: its centre decides.
-            cones = [file.cuts.cone or ALL_SKY for file in self._coverage]
-            if cone is None or not any(each.contains(cone.center) for each in cones):
-                return combined(self._coverage, replace(self.cuts, cone=cone), whole=cone is None)
-            held = combined(self._coverage, replace(self.cuts, cone=replace(cone, radius=1e-6)))
-            return replace(held, cuts=replace(held.cuts, cone=cone))
+            cones = [file.cuts.cone or ALL_SKY for file in self._by_file]
+            if cone is None or not any(filled.contains(cone.center) for filled in cones):
+                return combined(self._by_file, replace(self.cuts, cone=cone), whole=cone is None)
+            coverage = combined(self._by_file, replace(self.cuts, cone=replace(cone, radius=1e-6)))
+            return replace(coverage, cuts=replace(coverage.cuts, cone=cone))
         stored = self.livetime or self.exposure
         times = self.time_limit or (stored.times if stored else None) or Intervals.merged([], [])
         event_class = self.cuts.event_class or (parse_name(self.irfs)[1] if self.irfs else None)
@@ -152,39 +153,39 @@ class Observation:
         )
         return Coverage("the selection", cuts, times.clipped(*self.cuts.time))
 
+    held = coverage
+
     def own_livetime(
         self, cones: Sequence[Cone] | None = None, nside: int = 64, n_bins: int = 40
     ) -> Livetime:
         """A cube from the spacecraft files, for the photons' times and zenith cut."""
-        return self._compute(self.held(cones[0] if cones else None), cones, nside, n_bins)
-
-    def _compute(
-        self, held: Coverage, cones: Sequence[Cone] | None, nside: int = 64, n_bins: int = 40
-    ) -> Livetime:
+        coverage = self.coverage(cones[0] if cones else None)
         if self.spacecraft is None:
             raise InputError("livetime needs spacecraft files. Name them in data.spacecraft.")
-        consistency.require_describable(held.cuts)
-        zenith = held.cuts.zenith[1]
+        consistency.require_describable(coverage.cuts)
+        zenith = coverage.cuts.zenith[1]
         return compute_livetime(
-            self.spacecraft, held.times, max_zenith=zenith, fields=cones, nside=nside, n_bins=n_bins
+            self.spacecraft,
+            coverage.times,
+            max_zenith=zenith,
+            cones=cones,
+            nside=nside,
+            n_bins=n_bins,
         )
 
     def prepare(self, cones: Sequence[Cone]) -> None:
-        """Compute the livetime of many fields in one pass over the spacecraft files."""
+        """Compute the livetime of many cones in one pass over the spacecraft files."""
         if self.livetime is None and self.spacecraft and cones:
-            self._livetime_of(self.held(cones[0]), cones)
+            self._livetime_of(self.coverage(cones[0]), cones)
 
-    def _livetime_of(self, held: Coverage, cones: Sequence[Cone]) -> Livetime:
-        if (
-            (last := self._recent.livetime)
-            and last.times
-            and last.max_zenith == held.cuts.zenith[1]
-        ):
-            same = np.array_equal(last.times.start, held.times.start)
-            same = same and np.array_equal(last.times.stop, held.times.stop)
+    def _livetime_of(self, coverage: Coverage, cones: Sequence[Cone]) -> Livetime:
+        last = self._recent.livetime
+        if last and last.times and last.max_zenith == coverage.cuts.zenith[1]:
+            same = np.array_equal(last.times.start, coverage.times.start)
+            same = same and np.array_equal(last.times.stop, coverage.times.stop)
             if same and np.isfinite(last.seconds[0, pixels_touching(last.grid, cones), 0]).all():
                 return last
-        self._recent.livetime = self._compute(held, cones)
+        self._recent.livetime = self.own_livetime(cones)
         return self._recent.livetime
 
     def instrument(self, cone: Cone | None = None) -> Instrument:
@@ -193,14 +194,14 @@ class Observation:
 
     def checked_instrument(self, cone: Cone | None = None) -> tuple[Instrument, tuple[str, ...]]:
         """The instrument, and the notes that must be shown with its results."""
-        held = self.held(cone)
-        consistency.require_describable(held.cuts)
+        coverage = self.coverage(cone)
+        consistency.require_describable(coverage.cuts)
         notes = consistency.check_stored(
-            held, self.livetime, self.exposure, self.psf, self.allow_zenith_mismatch
+            coverage, self.livetime, self.exposure, self.psf, self.allow_zenith_mismatch
         )
         livetime, responses = self.livetime, None
         if livetime or self.spacecraft or self.nominal_exposure is not None:
-            responses = self._responses_for(held.cuts)
+            responses = self._responses_for(coverage.cuts)
         elif not (self.exposure or self.psf):
             raise InputError(
                 "exposure needs data.spacecraft or data.livetime. Without either, "
@@ -211,7 +212,7 @@ class Observation:
             again = last and last.responses is responses and last.livetime
             livetime = again or nominal_livetime(responses, self.nominal_exposure)
         elif livetime is None and self.spacecraft:
-            livetime = self._livetime_of(held, [cone or self.cuts.cone or ALL_SKY])
+            livetime = self._livetime_of(coverage, [cone or self.cuts.cone or ALL_SKY])
         if not (last and last.responses is responses and last.livetime is livetime):
             last = self._recent.instrument = Instrument(
                 responses, livetime, self.exposure, self.psf
@@ -219,8 +220,9 @@ class Observation:
         return last, (*last.notes, *notes)
 
     def field(self, cone: Cone | None = None) -> ConeData:
+        """The photons and the instrument of `cone`, checked against each other."""
         instrument, notes = self.checked_instrument(cone)
-        return ConeData(self.photons(cone), instrument, self.held(cone).times, notes)
+        return ConeData(self.photons(cone), instrument, self.coverage(cone).times, notes)
 
     def _responses_for(self, cuts: Cuts) -> Responses:
         if not (self.irfs or cuts.event_class):

@@ -8,11 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Bools, Floats
+from skycounts.core.units import in_unit
 
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """Sorted intervals that neither overlap nor touch, in s. Build them with `merged`."""
+    """Sorted intervals that neither overlap nor touch, in s. Build them with `merged`.
+
+    `a & b` is the intersection, and `~a` the complement.
+
+    Examples
+    --------
+    >>> times = Intervals.merged([0, 5, 20], [10, 12, 30])
+    >>> len(times), times.duration, times.clipped(8, 25).duration
+    (2, 22.0, 9.0)
+    """
 
     start: Floats
     stop: Floats
@@ -20,7 +30,7 @@ class Intervals:
     @classmethod
     def merged(cls, start: ArrayLike, stop: ArrayLike) -> Self:
         """The union of intervals given in any order."""
-        starts, stops = np.asarray(start, dtype=float), np.asarray(stop, dtype=float)
+        starts, stops = in_unit("s", start), in_unit("s", stop)
         real = stops > starts
         starts, stops = np.sort(starts[real], kind="stable"), np.sort(stops[real], kind="stable")
         if not len(starts):
@@ -30,9 +40,10 @@ class Intervals:
 
     @classmethod
     def union(cls, sets: "list[Intervals]") -> Self:
+        """The times that are in any of `sets`."""
         return cls.merged(
-            np.concatenate([[], *(each.start for each in sets)]),
-            np.concatenate([[], *(each.stop for each in sets)]),
+            np.concatenate([[], *(times.start for times in sets)]),
+            np.concatenate([[], *(times.stop for times in sets)]),
         )
 
     def __invert__(self) -> "Intervals":
@@ -42,6 +53,7 @@ class Intervals:
         return ~Intervals.union([~self, ~other])
 
     def clipped(self, low: float, high: float) -> "Intervals":
+        """The part between two times in s."""
         return Intervals.merged(np.maximum(self.start, low), np.minimum(self.stop, high))
 
     def __len__(self) -> int:
@@ -59,6 +71,7 @@ class Intervals:
 
     @property
     def duration(self) -> float:
+        """The summed length, in s."""
         return float(np.sum(self.stop - self.start))
 
     def contains(self, times: Floats) -> Bools:

@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
-from skycounts.core.units import QuantityLike, degrees, values_in
+from skycounts.core.units import QuantityLike, degrees, in_unit, values_in
 
 
 class RadialPSF(ABC):
     """The distribution of the angle between a photon and its source."""
 
     @abstractmethod
-    def outside(self, radius: Floats) -> Floats:
-        """The share of the photons beyond each radius, in deg."""
+    def outside(self, radius: QuantityLike) -> Floats:
+        """The share of the photons beyond each radius. Plain numbers are in deg."""
 
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:
@@ -30,21 +30,47 @@ class RadialPSF(ABC):
 
 
 class GaussianPSF(RadialPSF):
-    """A two-dimensional Gaussian with the standard deviation `sigma` along each axis."""
+    """A two-dimensional Gaussian with the standard deviation `sigma` along each axis.
+
+    Parameters
+    ----------
+    sigma
+        An angle; a plain number is in deg. 68% of the photons lie within 1.51 sigma.
+
+    Examples
+    --------
+    >>> from astropy import units as u
+    >>> round(float(GaussianPSF(0.5).outside(30 * u.arcmin)), 3)
+    0.607
+    """
 
     def __init__(self, sigma: QuantityLike) -> None:
         self.sigma = degrees(sigma)
         if self.sigma <= 0:
             raise InputError(f"the PSF's sigma must be positive, not {self.sigma:g} deg.")
 
-    def outside(self, radius: Floats) -> Floats:
-        return np.exp(-0.5 * (radius / self.sigma) ** 2)
+    def outside(self, radius: QuantityLike) -> Floats:
+        return np.exp(-0.5 * (in_unit("deg", radius) / self.sigma) ** 2)
 
 
 class KingPSF(RadialPSF):
     """One King profile, (1 + r^2 / (2 gamma sigma^2))^-gamma, or a sum of several.
 
-    `fraction` is each profile's share of the photons. The last share may be left out.
+    This is the LAT team's convention: a large gamma gives a Gaussian of that sigma along each axis.
+
+    Parameters
+    ----------
+    sigma
+        The width of each profile, as an angle on the sky. Plain numbers are in deg.
+    gamma
+        The slope of each profile's tail, above 1.
+    fraction
+        Each profile's share of the photons, not of the peak. The last share may be left out.
+
+    Examples
+    --------
+    >>> round(float(KingPSF("0.1 deg", gamma=2).containment_radius(0.5)), 3)
+    0.2
     """
 
     def __init__(self, sigma: QuantityLike, gamma: ArrayLike, fraction: ArrayLike = ()) -> None:
@@ -59,8 +85,8 @@ class KingPSF(RadialPSF):
         if not ((self.fraction >= 0).all() and abs(self.fraction.sum() - 1) < 1e-6):
             raise InputError("the fractions of the King profiles must be shares that sum to 1.")
 
-    def outside(self, radius: Floats) -> Floats:
-        total = np.zeros(np.shape(radius))
+    def outside(self, radius: QuantityLike) -> Floats:
+        total = np.zeros_like(radius := in_unit("deg", radius))
         for sigma, gamma, fraction in zip(self.sigma, self.gamma, self.fraction, strict=True):
             total += fraction * (1 + radius**2 / (2 * gamma * sigma**2)) ** (1 - gamma)
         return total
@@ -70,6 +96,13 @@ class TabulatedPSF(RadialPSF):
     """Brightness per solid angle against radius, in any unit: it is normalised here.
 
     The brightness is interpolated by a monotone cubic, and is zero beyond the last radius.
+
+    Parameters
+    ----------
+    radius
+        At least 3 rising angles. Plain numbers are in deg.
+    density
+        The brightness at each: dP/dOmega, not dP/dr.
     """
 
     def __init__(self, radius: QuantityLike, density: ArrayLike) -> None:
@@ -89,6 +122,6 @@ class TabulatedPSF(RadialPSF):
         inside = PchipInterpolator(fine, profile * fine).antiderivative()
         self._inside, self._last_radius = inside, float(radii[-1])
 
-    def outside(self, radius: Floats) -> Floats:
-        inside = self._inside(np.minimum(radius, self._last_radius))
+    def outside(self, radius: QuantityLike) -> Floats:
+        inside = self._inside(np.minimum(in_unit("deg", radius), self._last_radius))
         return np.asarray(1 - inside / self._inside(self._last_radius))

@@ -9,7 +9,6 @@ from skycounts.core.arrays import Bools, Floats
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import pieces
 from skycounts.core.units import QuantityLike, degrees, values_in
-from skycounts.sky.frames import rotate
 from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap
 from skycounts.sky.sphere import lon_lat, separation, vectors_of
 
@@ -32,6 +31,12 @@ class Region:
         so (-20, 20) and (340, 20) are the same band.
     exclude, include
         Masks. A pixel is left out where an `exclude` map is not 0, or an `include` map is 0 or NaN.
+
+    Examples
+    --------
+    >>> ring = Region(radius=["5 deg", "10 deg"], min_abs_latitude="2.5 deg")
+    >>> int(ring.mask(HealpixGrid(128)).sum())
+    882
     """
 
     def __init__(
@@ -57,9 +62,9 @@ class Region:
         """Whether each pixel of `grid` is in the region."""
         center = vectors_of(self.center, "galactic")
         keep = np.empty(grid.size, dtype=bool)
-        for part in pieces(grid.size, 2**20):
-            vectors = rotate(grid.vectors(np.arange(part.start, part.stop)), grid.frame, "galactic")
-            keep[part] = self._contains(vectors, center)
+        for rows in pieces(grid.size, 2**20):
+            vectors = grid.directions_in(np.arange(rows.start, rows.stop), frame="galactic")
+            keep[rows] = self._contains(vectors, center)
         for mask in (*self.exclude, *self.include):
             if mask.grid != grid:
                 raise InputError(

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Bools, Floats
 from skycounts.core.errors import InputError
-from skycounts.core.units import QuantityLike, degrees
+from skycounts.core.units import QuantityLike, degrees, strip_units
 
 if TYPE_CHECKING:
     from astropy.coordinates import SkyCoord
@@ -39,10 +39,10 @@ def vectors_of(position: "SkyCoord", frame: str = "icrs") -> Floats:
     return unit_vectors(spherical.lon.deg, spherical.lat.deg)
 
 
-def directions_of(position: PositionLike) -> Floats:
-    """ICRS unit vectors, shape (3, ...). Those that are given as such pass untouched."""
+def directions_of(position: PositionLike, frame: str = "icrs") -> Floats:
+    """Unit vectors in `frame`, shape (3, ...). Those that are given as such pass untouched."""
     if hasattr(position, "transform_to"):
-        return vectors_of(position)
+        return vectors_of(position, frame)
     if hasattr(position, "unit") or np.shape(position)[:1] != (3,):
         raise InputError("a position is a SkyCoord, or ICRS unit vectors of shape (3, ...).")
     return np.asarray(position, dtype=float)
@@ -81,18 +81,36 @@ def ring_share(ring: Floats, distance: Floats, radius: float) -> Floats:
 
 @dataclass(frozen=True)
 class Cone:
-    """A circle on the sky: ICRS centre and radius, in deg."""
+    """A circle on the sky.
+
+    Parameters
+    ----------
+    ra, dec, radius
+        The ICRS centre and the radius: quantities, or numbers in deg. 180 deg is the whole sky.
+
+    Examples
+    --------
+    >>> from astropy import units as u
+    >>> from astropy.coordinates import SkyCoord
+    >>> cone = Cone.around(SkyCoord(83.63, 22.01, unit="deg"), 30 * u.arcmin)
+    >>> print(cone)
+    0.5 deg around RA 83.63, Dec 22.01
+    >>> cone.contains(SkyCoord([83.63, 83.63], [22.4, 22.6], unit="deg")).tolist()
+    [True, False]
+    """
 
     ra: float
     dec: float
     radius: float
 
     def __post_init__(self) -> None:
+        strip_units(self, ra="deg", dec="deg", radius="deg")
         if not (np.isfinite(self.ra) and abs(self.dec) <= 90 and self.radius > 0):
             raise InputError(f"a cone needs |dec| <= 90 deg and a positive radius, not {self}.")
 
     @classmethod
     def around(cls, center: PositionLike, radius: QuantityLike) -> Self:
+        """The cone about a position in any frame. A plain `radius` is in deg."""
         ra, dec = lon_lat(directions_of(center))
         return cls(float(ra), float(dec), degrees(radius))
 
@@ -101,6 +119,7 @@ class Cone:
 
     @property
     def center(self) -> Floats:
+        """An ICRS unit vector, shape (3,)."""
         return unit_vectors(self.ra, self.dec)
 
     @property
@@ -108,29 +127,32 @@ class Cone:
         """In sr."""
         return float(4 * np.pi * np.sin(np.radians(min(self.radius, 180)) / 2) ** 2)
 
-    def contains(self, vectors: Floats) -> Bools:
-        x, y, z = self.center
+    def contains(self, position: PositionLike) -> Bools:
+        """Whether each position, a `SkyCoord` or ICRS unit vectors (3, ...), is inside."""
+        (x, y, z), vectors = self.center, directions_of(position)
         cosine = x * vectors[0] + y * vectors[1] + z * vectors[2]
         return np.asarray((cosine > np.cos(np.radians(self.radius))) | (self.radius >= 180))
 
-    def room_around(self, center: Floats) -> float:
-        """The radius of the widest cone about `center` inside this one; negative outside it."""
+    def room_around(self, center: PositionLike) -> float:
+        """The radius in deg of the widest cone about `center` in this one; negative outside it."""
         if self.radius >= 180:
             return 180.0
-        return self.radius - float(separation(center, self.center))
+        return self.radius - float(separation(directions_of(center), self.center))
 
     def covers(self, other: "Cone") -> bool:
+        """Whether all of `other` is inside, give or take the 1e-4 deg to which headers round."""
         return self.room_around(other.center) >= min(other.radius, 180) - _HEADER_ROUNDING
 
     def touches(self, other: "Cone") -> bool:
+        """Whether the two cones overlap."""
         return self.room_around(other.center) > -other.radius
 
-    def spiral(self, count: int, shift: Floats, part: slice = slice(None)) -> Floats:
-        """`part` of `count` evenly spread directions in the cone: a Fibonacci spiral.
+    def spiral(self, count: int, shift: Floats, among: slice = slice(None)) -> Floats:
+        """`count` evenly spread directions in the cone, or those `among` them: a Fibonacci spiral.
 
         With `shift` drawn uniformly from the unit square, the points are uniform on the sphere.
         """
-        index = np.arange(*part.indices(count))
+        index = np.arange(*among.indices(count))
         depth = (index + shift[0]) * (self.solid_angle / (2 * np.pi * count))  # 1 - cos(angle)
         turns = index * ((np.sqrt(5) - 1) / 2) + shift[1]
         azimuth = 2 * np.pi * (turns - np.floor(turns))

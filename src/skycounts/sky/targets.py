@@ -1,7 +1,6 @@
 """Tables of named positions, as people save them: CSV, TSV, ECSV or FITS."""
 
 import csv
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +13,8 @@ from astropy import units as u
 
 from skycounts.core.errors import InputError, about
 from skycounts.core.text_tables import read_text
-from skycounts.core.units import degrees
+from skycounts.core.units import QuantityLike, degrees, strip_units
+from skycounts.sky.angles import UNITS, parse_coordinate, parse_number
 from skycounts.sky.frames import rotate
 from skycounts.sky.io.fitsfile import open_fits
 from skycounts.sky.sphere import Cone, lon_lat, unit_vectors
@@ -33,14 +33,7 @@ _AXES = {
     "glon": "glon|l|lii|gall|galacticlongitude",
     "glat": "glat|b|bii|galb|galacticlatitude",
 }
-_UNITS = {"deg": 1.0, "degree": 1.0, "degrees": 1.0, "d": 1.0, "dms": 1.0, "rad": math.degrees(1)}
-_UNITS |= dict.fromkeys(("h", "hms", "hr", "hour", "hours", "hourangle"), 15.0)
-_TITLE = "(?:{})(?:j?2000|icrs)?(" + "|".join(_UNITS) + ")?(?:j?2000|icrs)?"
-_NUMBER = r"(\d+(?:\.\d*)?)"
-_MINUTES, _SECONDS = "m:' \u2032\u2019", "s\"'\u2033\u201d"  # typed, typeset or autocorrected
-_SEXAGESIMAL = re.compile(
-    rf"([+-]?) ?(\d+) ?([hd°: ]) ?{_NUMBER} ?(?:[{_MINUTES}] ?(?:{_NUMBER} ?[{_SECONDS}]*)?)?"
-)
+_TITLE = "(?:{})(?:j?2000|icrs)?(" + "|".join(UNITS) + ")?(?:j?2000|icrs)?"
 
 
 @dataclass(frozen=True)
@@ -54,12 +47,17 @@ class Target:
     columns: Mapping[str, str] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)  # of the columns that state one
 
+    def __post_init__(self) -> None:
+        strip_units(self, ra="deg", dec="deg")
+
     def coordinate(self) -> "SkyCoord":
+        """The position, in ICRS."""
         from astropy.coordinates import SkyCoord
 
         return SkyCoord(self.ra, self.dec, unit="deg")
 
-    def cone(self, radius: float) -> Cone:
+    def cone(self, radius: QuantityLike) -> Cone:
+        """The cone about the target. A plain `radius` is in deg."""
         return Cone(self.ra, self.dec, radius)
 
     def number(self, column: str) -> float | None:
@@ -67,7 +65,7 @@ class Target:
         if column not in self.columns:
             return None
         with about(f"target '{self.name}', column {column}"):
-            return _number(self.columns[column])
+            return parse_number(self.columns[column])
 
     def angle(self, column: str) -> float | None:
         """Such a value in deg, which is also the unit of a column that states none."""
@@ -78,7 +76,18 @@ class Target:
 
 
 def read_targets(path: str | Path) -> list[Target]:
-    """Read a table with the columns ra and dec, or glon and glat, and optionally name."""
+    """Read a table with the columns ra and dec, or glon and glat, and optionally name.
+
+    Parameters
+    ----------
+    path
+        CSV, TSV, ECSV or FITS. Coordinates are decimal or sexagesimal.
+
+    Returns
+    -------
+    list of Target
+        In the order of the rows, with ICRS positions.
+    """
     path = Path(path)
     if {".fits", ".fit", ".fts"} & {suffix.lower() for suffix in path.suffixes}:
         from astropy.table import Table
@@ -115,7 +124,7 @@ def _from_table(table: "Table") -> list[Target]:
     # A SkyCoord is stored in FITS as the columns NAME.ra and NAME.dec.
     columns = {n.rpartition(".")[2]: table[n] for n in table.colnames if table[n].ndim == 1}
     units = [str(getattr(column, "unit", None) or "") for column in columns.values()]
-    cells = [np.ma.asarray(getattr(each, "value", each)).tolist() for each in columns.values()]
+    cells = [np.ma.asarray(getattr(c, "value", c)).tolist() for c in columns.values()]
     rows = [["" if cell is None else str(cell) for cell in row] for row in zip(*cells, strict=True)]
     return _targets(list(columns), units, [(f"row {i}", row) for i, row in enumerate(rows, 1)])
 
@@ -131,7 +140,7 @@ def _from_text(text: str) -> list[Target]:
     ]
     units, first = [""] * len(titles), rows[0][1] if rows else []
     if len(first) == len(titles) and not re.search(r"\d", "".join(first)):
-        units = rows.pop(0)[1] if set(map(_plain, first)) & set(_UNITS) else units
+        units = rows.pop(0)[1] if set(map(_plain, first)) & set(UNITS) else units
     return _targets(titles, units, rows)
 
 
@@ -145,7 +154,7 @@ def _titles_in(lines: list[str]) -> tuple[int, str, list[str]]:
     ]
     if not found:
         raise _no_position(lines[0][:80] if lines else "")
-    return min(found, key=lambda each: (each[0], -each[1] if each[0] else each[1]))[1:]
+    return min(found, key=lambda line: (line[0], -line[1] if line[0] else line[1]))[1:]
 
 
 def _rows(lines: list[str], separator: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
@@ -213,10 +222,7 @@ def _targets(
                     f"it has {len(row)} cells under {len(titles)} titles. Quote any cell that "
                     "holds the separator, and write decimals with a point."
                 )
-            lon, lat = (
-                _agreed([_angle(row[i], axis, _plain(units[i]) or unit) for i, unit in found], axis)
-                for axis, found in axes.items()
-            )
+            lon, lat = (_coordinate(row, units, axis, found) for axis, found in axes.items())
             if "glon" in axes:
                 lon, lat = map(float, lon_lat(rotate(unit_vectors(lon, lat), "galactic", "icrs")))
             cells = {
@@ -230,42 +236,10 @@ def _targets(
     return list(targets.values())
 
 
-def _agreed(values: list[float], axis: str) -> float:
+def _coordinate(row: list[str], units: list[str], axis: str, found: list[tuple[int, str]]) -> float:
     """A table may give a coordinate twice, as in degrees and sexagesimal."""
+    with about(axis):
+        values = [parse_coordinate(row[i], axis, _plain(units[i]) or unit) for i, unit in found]
     if np.ptp(values) > 0.02:
         raise InputError(f"the columns for {axis} disagree: {values} deg. Remove one.")
     return values[0]
-
-
-def _number(cell: str) -> float:
-    text = cell.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
-    try:
-        if math.isfinite(value := float(text.replace(",", "."))) and "_" not in text:
-            return value
-    except ValueError:
-        pass
-    raise InputError(f"'{cell[:40]}' is not a number. Write it as in 260.05.")
-
-
-def _angle(cell: str, axis: str, unit: str) -> float:
-    """In deg. A sexagesimal right ascension is in hours, unless it is marked as degrees."""
-    text = " ".join(cell.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-").split())
-    with about(axis):
-        if unit and unit not in _UNITS:
-            raise InputError(f"the unit '{unit}' is not deg, rad or hourangle.")
-        if match := _SEXAGESIMAL.fullmatch(text.replace(",", ".")):
-            sign, whole, mark, minutes, seconds = match.groups("0")
-            if float(minutes) >= 60 or float(seconds) > 60:
-                raise InputError(f"'{cell}' has more than 59 minutes or seconds.")
-            hours = mark == "h" or (axis == "ra" and mark in ": " and unit != "dms")
-            value = float(whole) + float(minutes) / 60 + float(seconds) / 3600
-            value *= (-1 if sign == "-" else 1) * (15 if hours else 1)
-        else:
-            bare = re.sub(r"\s*(°|deg)$", "", text)
-            value = _number(bare) * (_UNITS.get(unit, 1.0) if bare == text else 1.0)
-        if abs(value) > (limit := 90 if axis in ("dec", "glat") else 360):
-            raise InputError(
-                f"'{cell}' is {value:g} deg, beyond {limit}. "
-                "Are two columns swapped, or is the unit wrong?"
-            )
-    return value

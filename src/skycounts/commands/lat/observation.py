@@ -54,14 +54,14 @@ def healpix_inputs(
     return band_maps(open_observation(data, selection), grid, pixels, index)
 
 
-def describe(held: Coverage) -> dict[str, Any]:
+def describe(coverage: Coverage) -> dict[str, Any]:
     """The cuts and times of some photons, for `result.json`."""
-    cuts = held.cuts
+    cuts = coverage.cuts
     return {
         "cone_deg": asdict(cuts.cone) if cuts.cone else None,
         "energy_gev": [limit / 1e3 for limit in cuts.energy],
-        "time_s": held.times.span,
-        "good_time_s": held.times.duration,
+        "time_s": coverage.times.span,
+        "good_time_s": coverage.times.duration,
         "max_zenith_deg": cuts.zenith[1],
         "event_class": cuts.event_class,
         "event_types": cuts.event_type or ALL_TYPES,

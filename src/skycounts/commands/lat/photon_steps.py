@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from skycounts.commands.lat.observation import describe, open_observation
 from skycounts.commands.lat.settings.steps import StepConfig
 from skycounts.commands.run import Outcome, start_run
@@ -12,7 +10,6 @@ from skycounts.lat.binning import bin_files
 from skycounts.lat.observation import Observation
 from skycounts.report.lat import steps as pages
 from skycounts.sky.maps.cubes import write_cube
-from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.coverage import combined
 from skycounts.sky.photons.ft1 import read_photons
 from skycounts.sky.photons.ft1_writer import write_selection, write_store
@@ -36,40 +33,35 @@ def _copy_photons(step: str, config: StepConfig, out: Path, overwrite: bool) -> 
     with start_run(f"lat {step}", config, out, overwrite) as run:
         observation, path = _open(config), run.folder.file(name)
         count = write(path, observation.files(), observation.cuts, observation.time_limit)
-        held = observation.held()
+        coverage = observation.coverage()
         drawn = read_photons(path) if 0 < count <= _MOST_PHOTONS_DRAWN else None
-        page = pages.photons_report(name, count, held, drawn, _time_notes(observation))
-        return run.finish({"n_photons": count, "selection": describe(held)}, page)
+        page = pages.photons_report(name, count, coverage, drawn, _time_notes(observation))
+        return run.finish({"n_photons": count, "selection": describe(coverage)}, page)
 
 
 def run_bin(config: StepConfig, out: Path, overwrite: bool = False) -> Outcome:
     with start_run("lat bin", config, out, overwrite) as run:
-        observation, path = (
-            open_observation(config.data, config.selection),
-            run.folder.file(_COUNTS),
-        )
-        held, notes = observation.held(), list(_time_notes(observation))
-        grid, bins = config.grid(held.cuts), config.bins(held.cuts)
+        observation = open_observation(config.data, config.selection)
+        path = run.folder.file(_COUNTS)
+        coverage, notes = observation.coverage(), list(_time_notes(observation))
+        grid, bins = config.grid(coverage.cuts), config.bins(coverage.cuts)
         files, limit = observation.files(), observation.time_limit
         cube = bin_files(files, observation.cuts, grid, bins, limit, path.parent)
-        if cone := cube.cuts.cone:
-            share = 1 - cone.solid_angle / (4 * np.pi)
-            if isinstance(grid, WcsGrid):
-                share = 1 - grid.inside(cone).sum() / max(grid.inside(None).sum(), 1)
-            if share > 0:
-                notes.append(
-                    f"{100 * share:.3g}% of the map is not wholly inside the photons' cone "
-                    f"({cone}), and holds too few counts or none."
-                )
-        write_cube(path, cube, keywords={"SIMULATE": True} if held.simulated else {})
+        cone = cube.cuts.cone
+        if cone and (share := 1 - grid.inside(cone).sum() / max(grid.inside(None).sum(), 1)):
+            notes.append(
+                f"{100 * share:.3g}% of the map is not wholly inside the photons' cone "
+                f"({cone}), and holds too few counts or none."
+            )
+        write_cube(path, cube)
         spectrum = cube.values.reshape(len(bins), -1).sum(axis=1)
         result = {
             "n_photons": spectrum.sum(),
             "counts": spectrum,
             "energy_edges_gev": bins.edges / 1e3,
-            "selection": describe(held),
+            "selection": describe(coverage),
         }
-        return run.finish(result, pages.counts_report(_COUNTS, cube, held, notes))
+        return run.finish(result, pages.counts_report(_COUNTS, cube, coverage, notes))
 
 
 def _open(config: StepConfig) -> Observation:
@@ -83,5 +75,5 @@ def _time_notes(observation: Observation) -> tuple[str, ...]:
         return ("No spacecraft file was given, so the good times are those of the photon files.",)
     before = observation.files().coverage(observation.cuts)
     lost = combined(before, observation.cuts, whole=False).times.duration
-    lost -= observation.held().times.duration
+    lost -= observation.coverage().times.duration
     return (f"The good-time cuts removed {lost:,.0f} s.",) if lost >= 1 else ()

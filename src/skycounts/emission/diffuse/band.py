@@ -24,7 +24,7 @@ from skycounts.sky.io.fitsfile import extension, open_fits
 from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap, as_ordering
 from skycounts.sky.photons.cuts import Range
 from skycounts.sky.photons.photon_list import as_energy_range
-from skycounts.sky.sphere import lon_lat
+from skycounts.sky.sphere import PositionLike, directions_of, lon_lat
 
 
 class AnalyticDiffuse(Brightness):
@@ -33,8 +33,9 @@ class AnalyticDiffuse(Brightness):
     It has roughly the shape and level of the real sky at 2 to 12 GeV. It is not fitted to data.
     """
 
-    def intensity(self, directions: Floats) -> Floats:
-        x, y, z = directions
+    def intensity(self, directions: PositionLike) -> Floats:
+        """In 1 / (cm2 s sr), at a `SkyCoord` or Galactic unit vectors of shape (3, n)."""
+        x, y, z = directions_of(directions, "galactic")
         inner = np.exp(-0.5 * (np.degrees(np.arctan2(y, x)) / 40) ** 2)
         return np.asarray(2.5e-7 * (0.2 + 0.8 * inner) / np.hypot(z, np.radians(0.7)))
 
@@ -60,14 +61,22 @@ class _HealpixCube(MapCube):
 
 
 class DiffuseBand(Brightness):
-    """A Fermi map cube or a GALPROP HEALPix file, integrated over `energy`."""
+    """A Fermi map cube or a GALPROP HEALPix file, integrated over `energy`.
+
+    Parameters
+    ----------
+    energy
+        The band's two ends, with units.
+    """
 
     def __init__(self, path: str | Path, energy: QuantityLike) -> None:
         self.energy = as_energy_range(energy)
         self.cube = _read_galprop(Path(path)) or read_map_cube(path)
 
-    def intensity(self, directions: Floats) -> Floats:
-        return self.cube.integral(rotate(directions, "galactic", "icrs"), self.energy)
+    def intensity(self, directions: PositionLike) -> Floats:
+        """In 1 / (cm2 s sr), at a `SkyCoord` or Galactic unit vectors of shape (3, n)."""
+        icrs = rotate(directions_of(directions, "galactic"), "galactic", "icrs")
+        return self.cube.integral(icrs, self.energy)
 
 
 def _read_galprop(path: Path) -> MapCube | None:
@@ -93,7 +102,7 @@ class MapBrightness(Brightness):
 
     map: HealpixMap
 
-    def intensity(self, directions: Floats) -> Floats:
+    def intensity(self, directions: PositionLike) -> Floats:
         grid = self.map.grid
         values = self.map.values[grid.pixels_at(rotate(directions, "galactic", grid.frame))]
         return values * grid.size / (4 * np.pi)
@@ -104,10 +113,9 @@ class SummedBrightness(Brightness):
     parts: Sequence[Brightness]
     weights: Sequence[float]
 
-    def intensity(self, directions: Floats) -> Floats:
-        return np.average([p.intensity(directions) for p in self.parts], 0, self.weights) * sum(
-            self.weights
-        )
+    def intensity(self, directions: PositionLike) -> Floats:
+        terms = [term.intensity(directions) for term in self.parts]
+        return np.asarray(np.average(terms, 0, self.weights) * sum(self.weights))
 
 
 def has_energies(path: Path) -> bool:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from skycounts.core.arrays import Bools, Floats
 from skycounts.core.errors import InputError, about
+from skycounts.core.units import QuantityLike, degrees
 from skycounts.sky.sphere import Cone, unit_vectors
 
 STANDARD_FILTER = "DATA_QUAL>0 && LAT_CONFIG==1"
@@ -54,6 +55,11 @@ class Filter:
 
     It may use columns, numbers, T and F, + - * /, comparisons, && || !, abs(x) and
     angsep(ra1, dec1, ra2, dec2). Nothing in the text is executed.
+
+    Examples
+    --------
+    >>> Filter("abs(ROCK_ANGLE) < 52").passes({"ROCK_ANGLE": np.array([-50.0, 60.0])}).tolist()
+    [True, False]
     """
 
     def __init__(self, text: str = STANDARD_FILTER) -> None:
@@ -70,10 +76,10 @@ class Filter:
             except (SyntaxError, RecursionError, OverflowError):
                 raise InputError(f"cannot be read. Write it as in '{STANDARD_FILTER}'.") from None
 
-    def with_roi_cut(self, cone: Cone, max_zenith: float) -> "Filter":
+    def with_roi_cut(self, cone: Cone, max_zenith: QuantityLike) -> "Filter":
         """Also require all of `cone` to be within `max_zenith`: gtmktime's roicut=yes."""
         apart = f"angsep(RA_ZENITH,DEC_ZENITH,{cone.ra:.12g},{cone.dec:.12g})"
-        return Filter(f"({self.text}) && {apart} < {max_zenith - cone.radius:.12g}")
+        return Filter(f"({self.text}) && {apart} < {degrees(max_zenith) - cone.radius:.12g}")
 
     def passes(self, columns: Columns) -> Bools:
         """For columns of floats or booleans, by their upper-case names."""

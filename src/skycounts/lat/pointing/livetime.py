@@ -9,13 +9,13 @@ from astropy.io import fits
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
-from skycounts.core.units import QuantityLike, values_in
+from skycounts.core.units import QuantityLike, strip_units, values_in
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.io.fitsfile import extension, new_file, open_fits
 from skycounts.sky.maps.healpix import HealpixGrid, as_frame
 from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.photons.gti import gti_table, mission_keywords, times_in
-from skycounts.sky.sphere import lon_lat
+from skycounts.sky.sphere import PositionLike, lon_lat
 
 if TYPE_CHECKING:
     from skycounts.lat.response.responses import Responses
@@ -40,23 +40,26 @@ class Livetime:
     max_zenith: float = 180.0
     approximate: bool = False
 
+    def __post_init__(self) -> None:
+        strip_units(self, seconds="s", max_zenith="deg")
+
     @property
     def cos_theta(self) -> Floats:
         """The value that stands for each bin."""
         count = self.seconds.shape[2]
         return np.asarray(1 - ((np.arange(count) + 0.5) / count) ** 2)
 
-    def pixels_at(self, directions: Floats) -> tuple[Ints, Ints]:
+    def pixels_at(self, directions: PositionLike) -> tuple[Ints, Ints]:
         """The distinct pixels of `directions`, and each direction's place among them."""
-        pixels, place = np.unique(self.grid.pixels_at(directions), return_inverse=True)
+        pixels, place = np.unique(nearest := self.grid.pixels_at(directions), return_inverse=True)
         if np.isnan(self.seconds[0, pixels, 0]).any():
             raise InputError(
                 "the livetime cube was made for another or a smaller field. "
                 "Make one for this field, or for the whole sky."
             )
-        return pixels, place.reshape(directions.shape[1:])
+        return pixels, place.reshape(nearest.shape)
 
-    def at(self, direction: Floats) -> Floats:
+    def at(self, direction: PositionLike) -> Floats:
         """`seconds` of the nearest pixel, shape (2, bins)."""
         return np.asarray(self.seconds[:, self.pixels_at(direction)[0][0]])
 
@@ -76,7 +79,7 @@ def nominal_livetime(responses: "Responses", exposure: QuantityLike) -> Livetime
     profile = np.outer([1, _NOMINAL_LIVE_FRACTION], -np.diff(cos_theta_edges(40)))
     grid = HealpixGrid(1, "icrs")
     unit = Livetime(grid, np.repeat(profile[:, None], grid.size, axis=1), approximate=True)
-    area = sum(each.area(np.array([NOMINAL_ENERGY]), unit.cos_theta) for each in responses.types)
+    area = sum(kind.area(np.array([NOMINAL_ENERGY]), unit.cos_theta) for kind in responses.types)
     return replace(unit, seconds=unit.seconds * wanted / np.sum(area * profile))
 
 
@@ -93,7 +96,7 @@ def read_livetime(path: str | Path) -> Livetime:
             )
         grid, count = HealpixGrid(header.get("NSIDE", 0), "icrs"), header.get("NBRBINS", 0)
         stored = [table.data["COSBINS"].reshape(len(table.data), -1)[:, :count] for table in tables]
-        if not count or any(each.shape != (grid.size, count) for each in stored):
+        if not count or any(bins.shape != (grid.size, count) for bins in stored):
             raise InputError(f"its tables do not hold {count} bins for each pixel of {grid}.")
         seconds = np.empty((2, grid.size, count))
         seconds[:, grid.ring_index(np.arange(grid.size), header.get("ORDERING", ""))] = stored

@@ -40,7 +40,7 @@ def compute_livetime(
     times: Intervals,
     *,
     max_zenith: QuantityLike = 90,
-    fields: Sequence[Cone] | None = None,
+    cones: Sequence[Cone] | None = None,
     nside: int = 64,
     n_bins: int = 40,
 ) -> Livetime:
@@ -50,7 +50,7 @@ def compute_livetime(
     ----------
     max_zenith
         The photons' zenith cut; 180 for none.
-    fields
+    cones
         Compute only the pixels that touch these cones. Default: the whole sky.
     nside, n_bins
         The defaults are gtltcube's binsz = 1 and dcostheta = 0.025.
@@ -62,20 +62,20 @@ def compute_livetime(
             "and a zenith cut above 0 and up to 180 deg."
         )
     spacecraft.require_cover(times)
-    pixels = pixels_touching(grid, fields)
+    pixels = pixels_touching(grid, cones)
     seconds = np.full((2, grid.size, n_bins), np.nan)
     sums = sum_pointings(spacecraft.pointings(times), grid.vectors(pixels), zenith, n_bins)
     seconds[:, pixels] = np.moveaxis(sums, 2, 0)
     return Livetime(grid, seconds, times, zenith)
 
 
-def pixels_touching(grid: HealpixGrid, fields: Sequence[Cone] | None) -> Ints:
+def pixels_touching(grid: HealpixGrid, cones: Sequence[Cone] | None) -> Ints:
     """RING numbers in NESTED order, which keeps neighbours together."""
     pixels = grid.ring_index(np.arange(grid.size), "nested")
-    if fields is None:
+    if cones is None:
         return pixels
     vectors, near = grid.vectors(pixels), np.zeros(grid.size, dtype=bool)
-    for cone in fields:
+    for cone in cones:
         near |= Cone(cone.ra, cone.dec, cone.radius + 1.1 * grid.pixel_size).contains(vectors)
     return np.asarray(pixels[near])
 
@@ -89,12 +89,12 @@ def sum_pointings(
     cell = float(np.clip((4e7 / max(count, 1)) ** (1 / 3), 1.0, 10.0))
     keys = np.empty(count, dtype=np.int64)
     thread_map(
-        lambda part: _sort_keys(pointings.angles[part], cell, part.start, keys[part]),
+        lambda piece: _sort_keys(pointings.angles[piece], cell, piece.start, keys[piece]),
         pieces(count, _ROWS_AT_ONCE),
     )
     keys.sort()
     tiles = [
-        np.ascontiguousarray(directions[:, part]) for part in pieces(directions.shape[1], _TILE)
+        np.ascontiguousarray(directions[:, piece]) for piece in pieces(directions.shape[1], _TILE)
     ]
     sums = np.zeros((directions.shape[1], n_bins, 2))
     limit = np.radians(max_zenith) if max_zenith < 180 else np.inf
@@ -103,10 +103,10 @@ def sum_pointings(
         for groups in batch:
             _add_groups(*groups, tiles[tile], limit, sums[tile * _TILE : (tile + 1) * _TILE])
 
-    chunks = [keys[part] for part in pieces(count, _ROWS_AT_ONCE // 4)]
+    chunks = [keys[piece] for piece in pieces(count, _ROWS_AT_ONCE // 4)]
     with progress("Summing livetime", len(chunks)) as advance:
-        for part in pieces(len(chunks), 8):
-            batch = thread_map(partial(_gather, pointings.angles, pointings.seconds), chunks[part])
+        for piece in pieces(len(chunks), 8):
+            batch = thread_map(partial(_gather, pointings.angles, pointings.seconds), chunks[piece])
             thread_map(partial(add, batch), range(len(tiles)))
             advance(len(batch))
     return sums
@@ -198,11 +198,11 @@ def _add_groups(
         middle, half = cut * summary[group, 9], cut_sine * summary[group, 10]
         all_cut = middle - half if limit + spread < np.pi else -2.0
         none_cut = -2.0 if limit > np.pi else middle + half if limit > spread else 2.0
-        seen = 0
+        in_view = 0
         for p in range(n_pixels):
             height[p] = u * px[p] + v * py[p] + w * pz[p]
-            seen += (height[p] > all_cut) & (x * px[p] + y * py[p] + z * pz[p] > -sine)
-        if seen == 0:
+            in_view += (height[p] > all_cut) & (x * px[p] + y * py[p] + z * pz[p] > -sine)
+        if in_view == 0:
             continue
         for p in range(n_pixels):
             mu = x * px[p] + y * py[p] + z * pz[p]

@@ -31,7 +31,13 @@ class Pointings:
 
 
 class Spacecraft:
-    """FT2 files, in any order and overlapping or not. Rows are streamed when they are needed."""
+    """FT2 files, in any order and overlapping or not. Rows are streamed when they are needed.
+
+    Parameters
+    ----------
+    files
+        Paths, glob patterns or list files.
+    """
 
     def __init__(self, files: FileNames) -> None:
         self._tables = [_open(path) for path in expand_files(files)]
@@ -39,6 +45,7 @@ class Spacecraft:
 
     @property
     def n_rows(self) -> int:
+        """Of all files together."""
         return sum(table.length for table in self._tables)
 
     def good_times(
@@ -67,16 +74,16 @@ class Spacecraft:
             keep = np.broadcast_to(condition.passes(columns), start.shape)
             return Intervals.merged(start, stop), Intervals.merged(start[keep], stop[keep])
 
-        parts: list[tuple[Intervals, Intervals]] = []
+        pieces: list[tuple[Intervals, Intervals]] = []
         with progress("Finding good times", self.n_rows) as advance:
             for table in self._tables:
                 plain = [name for name in table.names if not table.dtype[name].shape]
                 for name in sorted(condition.columns - set(plain)):
                     with about(table.path):
                         raise unknown("column in the filter", name, plain)
-                parts += table.map(split)
+                pieces += table.map(split)
                 advance(table.length)
-        recorded, good = (Intervals.union([part[k] for part in parts]) for k in (0, 1))
+        recorded, good = (Intervals.union([piece[k] for piece in pieces]) for k in (0, 1))
         return recorded, good
 
     def require_cover(self, needed: Intervals) -> None:
@@ -97,22 +104,22 @@ class Spacecraft:
     def pointings(self, times: Intervals) -> Pointings:
         """The rows with livetime inside `times`. Time that several rows cover counts once."""
         angles, seconds = np.empty((self.n_rows, 4), np.float32), np.empty((self.n_rows, 2))
-        count, seen, latest = 0, list[Intervals](), -np.inf
+        count, counted, latest = 0, list[Intervals](), -np.inf
         for start, stop, live_fraction, block_angles in self._blocks():
             fresh = times
             if start[0] < latest:
-                seen = [Intervals.union(seen)]
+                counted = [Intervals.union(counted)]
                 span = start[0], stop.max()
-                fresh = times.clipped(*span) & ~seen[0].clipped(*span)
-            seen.append(Intervals.merged(start, stop))
+                fresh = times.clipped(*span) & ~counted[0].clipped(*span)
+            counted.append(Intervals.merged(start, stop))
             latest = max(latest, stop.max())
             unseen = np.clip(np.r_[-np.inf, np.maximum.accumulate(stop)[:-1]], start, stop)
             live = fresh.time_within(unseen, stop) * live_fraction
             used = np.flatnonzero(live)
-            part = slice(count, count := count + len(used))
-            angles[part] = block_angles[used]
-            seconds[part, 0], seconds[part, 1] = live[used], (live * live_fraction)[used]
-            if not (np.isfinite(angles[part]).all() and (seconds[part] > 0).all()):
+            piece = slice(count, count := count + len(used))
+            angles[piece] = block_angles[used]
+            seconds[piece, 0], seconds[piece, 1] = live[used], (live * live_fraction)[used]
+            if not (np.isfinite(angles[piece]).all() and (seconds[piece] > 0).all()):
                 raise InputError(
                     f"spacecraft rows between MET {start[0]:.0f} and {stop.max():.0f} have no "
                     "valid attitude or livetime. Leave them out with the filter."

@@ -8,6 +8,7 @@ from astropy.io import fits
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
+from skycounts.core.units import strip_units
 from skycounts.sky.io.fitsfile import extension, new_file, open_fits
 from skycounts.sky.maps.cubes import bounds_table
 from skycounts.sky.photons.cuts import Cuts
@@ -22,6 +23,9 @@ class DispersionMatrix:
     matrix: Floats
     cuts: Cuts
     approximate: bool = False
+
+    def __post_init__(self) -> None:
+        strip_units(self, edges="MeV")
 
 
 def read_dispersion(path: str | Path) -> DispersionMatrix:
@@ -41,6 +45,7 @@ def read_dispersion(path: str | Path) -> DispersionMatrix:
 def write_dispersion(
     path: str | Path, dispersion: DispersionMatrix, *, overwrite: bool = False
 ) -> None:
+    """Write a file in gtdrm's layout."""
     edges, count = dispersion.edges, len(dispersion.matrix)
     primary = fits.PrimaryHDU()
     primary.header.update(mission_keywords(None) | dispersion.cuts.keywords())

@@ -7,11 +7,10 @@ from typing import Self
 
 import numpy as np
 from astropy.io import fits
-from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Floats, frozen
 from skycounts.core.errors import InputError
-from skycounts.core.units import QuantityLike, mev
+from skycounts.core.units import QuantityLike, in_unit, mev, strip_units
 from skycounts.sky.io.fitsfile import extension, new_file, open_fits
 from skycounts.sky.photons.cuts import Cuts, require_pass8
 from skycounts.sky.psf import RadialPSF
@@ -23,7 +22,11 @@ _ENERGY_ROUNDING = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class EnergyPSF:
-    """`density[energy, radius]` in 1/sr at the radii `radius`; it is zero beyond 90 deg."""
+    """The PSF against energy, from `Instrument.psf` or `read_psf`.
+
+    `density[energy, radius]` is in 1/sr at the radii `radius`; it is zero beyond 90 deg. Radii and
+    energies may be quantities; plain numbers are in deg and MeV.
+    """
 
     energy: Floats  # MeV
     density: Floats
@@ -31,8 +34,12 @@ class EnergyPSF:
     cuts: Cuts = field(default_factory=Cuts)
     approximate: bool = False
 
+    def __post_init__(self) -> None:
+        strip_units(self, energy="MeV", density="1/sr", exposure="cm2 s")
+
     @property
     def radius(self) -> Floats:
+        """800 radii in deg: 0, then 0.001 to 90 in equal ratios."""
         return RADII
 
     @cached_property
@@ -41,15 +48,14 @@ class EnergyPSF:
         total = np.cumsum((rings[:, 1:] + rings[:, :-1]) * np.diff(RADII), axis=1)
         return np.asarray(np.c_[np.zeros(len(total)), total / total[:, -1:]])
 
-    def profile(self, radius: ArrayLike) -> Floats:
+    def profile(self, radius: QuantityLike) -> Floats:
         """The density at radii in deg, shape (energy, ...)."""
-        radii = np.asarray(radius, dtype=float)
+        radii = in_unit("deg", radius)
         return np.array([np.interp(radii, RADII, row, right=0) for row in self.density])
 
-    def outside(self, radius: ArrayLike) -> Floats:
+    def outside(self, radius: QuantityLike) -> Floats:
         """The share of the photons beyond radii in deg, shape (energy, ...)."""
-        radii = np.asarray(radius, dtype=float)
-        return np.array([_Cumulative(row).outside(radii) for row in self._inside])
+        return np.array([_Cumulative(row).outside(radius) for row in self._inside])
 
     def containment_radius(self, share: float) -> Floats:
         """The radius in deg that holds `share` of the photons, at each energy."""
@@ -60,11 +66,12 @@ class EnergyPSF:
         return _Cumulative(weights @ self._inside / weights.sum())
 
     def at(self, energy: QuantityLike) -> RadialPSF:
+        """The PSF at one energy, which needs a unit."""
         return self.resampled(np.atleast_1d(mev(energy))).mean(np.ones(1))
 
-    def resampled(self, energy: Floats) -> Self:
+    def resampled(self, energy: QuantityLike) -> Self:
         """At other energies within the table's, in MeV: linear in the logarithm of energy."""
-        weights = log_weights(energy, self.energy, "PSF")
+        weights = log_weights(energy := in_unit("MeV", energy), self.energy, "PSF")
         return replace(
             self, energy=energy, density=weights @ self.density, exposure=weights @ self.exposure
         )
@@ -74,8 +81,8 @@ class _Cumulative(RadialPSF):
     def __init__(self, inside: Floats) -> None:
         self._inside = inside
 
-    def outside(self, radius: Floats) -> Floats:
-        return np.asarray(1 - np.interp(np.square(radius), RADII**2, self._inside))
+    def outside(self, radius: QuantityLike) -> Floats:
+        return np.asarray(1 - np.interp(in_unit("deg", radius) ** 2, RADII**2, self._inside))
 
 
 def linear_weights(points: Floats, nodes: Floats) -> Floats:

@@ -3,16 +3,18 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
+from skycounts.core.units import QuantityLike, in_unit
 from skycounts.lat.pointing.livetime import Livetime
 from skycounts.lat.response.energy_psf import EnergyPSF, log_weights
 from skycounts.lat.response.responses import Responses
-from skycounts.sky.maps.cubes import Cube, Grid
+from skycounts.sky.maps.cubes import Cube
+from skycounts.sky.maps.grid import Grid
 from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.photons.event_bits import ALL_TYPES, type_cut
+from skycounts.sky.sphere import PositionLike, directions_of
 
 APPROXIMATE = (
     "The exposure is approximate: it rests on a nominal pointing profile, not on a spacecraft "
@@ -23,10 +25,21 @@ _MAX_VALUES = 5 * 10**8
 
 @dataclass(frozen=True, eq=False)
 class Instrument:
-    """The LAT during one observation. Energies are in MeV; directions are ICRS unit vectors.
+    """The LAT during one observation.
 
-    An exposure cube or a PSF table, such as gtexpcube2's and gtpsf's, takes the place of what
-    `responses` and `livetime` would give.
+    Energies are quantities, or numbers in MeV. Directions are a `SkyCoord`, or ICRS unit vectors of
+    shape (3, ...). An exposure cube or a PSF table, such as gtexpcube2's and gtpsf's, takes the
+    place of what `responses` and `livetime` would give.
+
+    Examples
+    --------
+    >>> from astropy import units as u
+    >>> from astropy.coordinates import SkyCoord
+    >>> from skycounts import sky
+    >>> cube = Cube(sky.HealpixGrid(1), np.outer([1e11, 3e11], np.ones(12)), [1, 100] * u.GeV)
+    >>> exposure = Instrument(exposure_cube=cube).exposure(SkyCoord(0, 0, unit="deg"), 10 * u.GeV)
+    >>> print(f"{exposure[0]:.3g}")
+    2e+11
     """
 
     responses: Responses | None = None
@@ -38,10 +51,12 @@ class Instrument:
 
     @property
     def approximate(self) -> bool:
+        """Whether it rests on a nominal livetime."""
         return any(p.approximate for p in (self.livetime, self.exposure_cube, self.psf_table) if p)
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What must be shown with any result."""
         return (APPROXIMATE,) if self.approximate else ()
 
     @property
@@ -60,10 +75,12 @@ class Instrument:
 
     @property
     def event_class(self) -> int | None:
+        """The bit mask of the class."""
         return self.cuts.event_class
 
     @property
     def event_types(self) -> int:
+        """The bit mask of the types."""
         return self.responses.event_types if self.responses else self.cuts.event_type or ALL_TYPES
 
     def by_type(self) -> "dict[int, Instrument]":
@@ -76,8 +93,8 @@ class Instrument:
             )
         responses, livetime = self._parts("splitting by event type")
         return {
-            each.mask: Instrument(replace(responses, types=(each,)), livetime)
-            for each in responses.types
+            kind.mask: Instrument(replace(responses, types=(kind,)), livetime)
+            for kind in responses.types
         }
 
     def _parts(self, job: str) -> tuple[Responses, Livetime]:
@@ -88,11 +105,12 @@ class Instrument:
             )
         return self.responses, self.livetime
 
-    def exposure(self, directions: Floats, energy: ArrayLike) -> Floats:
+    def exposure(self, directions: PositionLike, energy: QuantityLike) -> Floats:
         """In cm2 s, shape (energy, ...): from the nearest pixel of the livetime or exposure cube.
 
         It is NaN where a direction is NaN, as off the edge of a projection.
         """
+        directions = directions_of(directions)
         energies, on_sky = _energies(energy), np.isfinite(directions[0])
         if len(energies) * on_sky.size > _MAX_VALUES:
             raise InputError(f"an exposure map is limited to {_MAX_VALUES:,} values.")
@@ -108,16 +126,16 @@ class Instrument:
         columns[on_sky] = place
         return np.asarray(np.c_[values, np.full(len(energies), np.nan)].take(columns, axis=1))
 
-    def exposure_map(self, grid: Grid, energy: ArrayLike) -> Cube:
+    def exposure_map(self, grid: Grid, energy: QuantityLike) -> Cube:
         """What gtexpcube2 gives, at these energies."""
         source = self.exposure_cube or self.livetime
         values, times = self.exposure(grid.directions, energy), source.times if source else None
         return Cube(grid, values, _energies(energy), self.cuts, times, self.approximate)
 
-    def _shares(self, direction: Floats, energies: Floats, job: str) -> tuple[Floats, Floats]:
+    def _shares(self, direction: PositionLike, energies: Floats, job: str) -> tuple[Floats, Floats]:
         """The share of each [type, energy, cos theta] in the exposure, and that exposure."""
         responses, livetime = self._parts(job)
-        areas = np.array([each.area(energies, livetime.cos_theta) for each in responses.types])
+        areas = np.array([kind.area(energies, livetime.cos_theta) for kind in responses.types])
         terms = np.einsum("tekm,km->tem", areas, livetime.at(direction))
         if not terms.any():
             raise InputError(f"{job} is undefined where the LAT never looked. Use a longer time.")
@@ -126,7 +144,7 @@ class Instrument:
         weights = np.where(total[:, None] > 0, terms, 1.0)
         return weights / weights.sum(axis=(0, 2))[:, None], total
 
-    def psf(self, direction: Floats, energy: ArrayLike) -> EnergyPSF:
+    def psf(self, direction: PositionLike, energy: QuantityLike) -> EnergyPSF:
         """The mean over event types and angles, weighted with their exposure, as gtpsf gives it."""
         energies = _energies(energy)
         if self.psf_table:
@@ -134,15 +152,15 @@ class Instrument:
         responses, livetime = self._parts("the PSF")
         shares, exposure = self._shares(direction, energies, "the PSF")
         densities = [
-            each.psf(energies, livetime.cos_theta, share)
-            for each, share in zip(responses.types, shares, strict=True)
+            kind.psf(energies, livetime.cos_theta, share)
+            for kind, share in zip(responses.types, shares, strict=True)
         ]
         return EnergyPSF(energies, np.sum(densities, axis=0), exposure, self.cuts, self.approximate)
 
     def dispersion(
-        self, direction: Floats, true_energy: ArrayLike, measured_edges: ArrayLike
+        self, direction: PositionLike, true_energy: QuantityLike, measured_edges: QuantityLike
     ) -> Floats:
-        """The chance that a photon of each true energy is measured in each bin."""
+        """The chance that a photon is measured in each bin, shape (true energy, bin)."""
         energies, edges = _energies(true_energy), _energies(measured_edges)
         responses, livetime = self._parts("energy dispersion")
         shares, _ = self._shares(direction, energies, "energy dispersion")
@@ -154,15 +172,9 @@ class Instrument:
         return np.asarray(np.einsum("tem,temb->eb", shares, tables))
 
 
-def _energies(energy: ArrayLike) -> Floats:
-    if hasattr(energy, "to_value"):
-        energy = energy.to_value("MeV")
-    energies = np.array(energy, dtype=float, ndmin=1)
-    if (
-        energies.ndim != 1
-        or not len(energies)
-        or not (np.isfinite(energies) & (energies > 0)).all()
-    ):
+def _energies(energy: QuantityLike) -> Floats:
+    energies = np.array(in_unit("MeV", energy), ndmin=1)
+    if energies.ndim != 1 or not len(energies) or not 0 < energies.min() <= energies.max() < np.inf:
         raise InputError("energies must be one row of positive numbers, in MeV.")
     return energies
 

@@ -48,7 +48,7 @@ class _Nodes:
         table = extension(hdus, name, *axes, *columns).data
         low, high, least, most = (np.ravel(table[axis]).astype(float) for axis in axes)
         shape = len(least), len(low)
-        values = {each: table[each].astype(float).reshape(shape) for each in columns}
+        values = {title: table[title].astype(float).reshape(shape) for title in columns}
         return cls(np.log10(low * high) / 2, (least + most) / 2, least[0], values)
 
     def weights(self, energy: Floats, cos_theta: Floats) -> tuple[Floats, Floats]:
@@ -149,11 +149,13 @@ class Responses:
 
     @property
     def event_class(self) -> int:
+        """The bit mask of the class."""
         return parse_name(self.name)[1]
 
     @property
     def event_types(self) -> int:
-        return sum(each.mask for each in self.types)
+        """The bit mask of the types."""
+        return sum(kind.mask for kind in self.types)
 
 
 def parse_name(name: str) -> tuple[str, int]:
@@ -175,7 +177,15 @@ def newest_name(version: str | None, event_class: int) -> str:
 def read_responses(
     name: str, caldb: str | Path | None = None, event_types: TypesLike = ALL_TYPES
 ) -> Responses:
-    """Find responses such as "P8R3_SOURCE_V3" in a CALDB folder (default: $CALDB)."""
+    """Find responses such as "P8R3_SOURCE_V3" in a CALDB folder (default: $CALDB).
+
+    Parameters
+    ----------
+    caldb
+        The root of the tree, or its `data/glast/lat` or `bcf` folder.
+    event_types
+        Names such as ["PSF2", "PSF3"], or their mask. Default: front and back.
+    """
     parse_name(name)
     name, mask = name.upper(), type_mask(event_types)
     paths = {kind: _find(caldb, kind, f"{name}_{partition_of(mask)}") for kind in _FOLDERS}
@@ -183,7 +193,7 @@ def read_responses(
     for kind, path in paths.items():
         with open_fits(path) as hdus:
             files[kind] = fits.HDUList([hdu.copy() for hdu in hdus if _wanted(hdu.name, mask)])
-    types = tuple(TypeResponse(each, files, paths) for each in type_names(mask))
+    types = tuple(TypeResponse(label, files, paths) for label in type_names(mask))
     return Responses(name, types, tuple(paths.values()))
 
 
@@ -199,11 +209,11 @@ def _find(caldb: str | Path | None, kind: str, name: str) -> Path:
             "`caldb: data:caldb` to download them."
         )
     folders = [Path(root, below, _FOLDERS[kind]) for below in _BELOW_CALDB]
-    folder = next((each for each in folders if each.is_dir()), folders[0])
+    folder = next((path for path in folders if path.is_dir()), folders[0])
     if (path := folder / f"{kind}_{name}.fits").is_file():
         return path
-    held = sorted(file.stem.removeprefix(f"{kind}_") for file in folder.glob(f"{kind}_P8*.fits"))
+    present = sorted(file.stem.removeprefix(f"{kind}_") for file in folder.glob(f"{kind}_P8*.fits"))
     raise InputError(
-        f"the CALDB file {path} is missing. That folder has: {', '.join(held) or 'nothing'}. "
+        f"the CALDB file {path} is missing. That folder has: {', '.join(present) or 'nothing'}. "
         "Check 'caldb', 'irfs' and 'event_types'."
     )

@@ -14,12 +14,12 @@ from skycounts.lat.response.dispersion_files import DispersionMatrix
 from skycounts.lat.response.energy_psf import EnergyPSF
 from skycounts.report.figures import color, new_figure, show_sky, sky_offsets
 from skycounts.report.page import Plot, Report, Section, TextTable
-from skycounts.sky.maps.cubes import Cube, Grid
+from skycounts.sky.maps.cubes import Cube
+from skycounts.sky.maps.grid import Grid
 from skycounts.sky.maps.healpix import HealpixGrid
 from skycounts.sky.photons.coverage import Coverage
 from skycounts.sky.photons.event_bits import class_name, type_label
 from skycounts.sky.photons.photon_list import Photons
-from skycounts.sky.sphere import unit_vectors
 
 _ENERGY = "energy (GeV)"
 _AXIS_NAMES = {"icrs": ("RA (deg)", "Dec (deg)"), "galactic": ("l (deg)", "b (deg)")}
@@ -27,12 +27,12 @@ _REFERENCE_ENERGY = 1e4  # MeV: answers quote the energy that is nearest to this
 
 
 def photons_report(
-    name: str, count: int, held: Coverage, photons: Photons | None, notes: Sequence[str]
+    name: str, count: int, coverage: Coverage, photons: Photons | None, notes: Sequence[str]
 ) -> Report:
     plots = []
     if photons is not None:
         figure, left, right = _two_panels()
-        if cone := held.cuts.cone:
+        if cone := coverage.cuts.cone:
             edges = np.linspace(-cone.radius, cone.radius, 81)
             east, north = sky_offsets(photons.directions, cone.center)
             image = np.histogram2d(north, east, (edges, edges))[0]
@@ -44,20 +44,24 @@ def photons_report(
         bounds = np.geomspace(max(photons.energy.min(), 1) / 1.01, photons.energy.max() * 1.01, 31)
         _show_spectrum(right, np.histogram(photons.energy, bounds)[0], bounds)
         plots.append(Plot("photons", figure, "Where the photons are, and their energies."))
-    return _report("Photons", f"{count:,} photons were selected into {name}.", held, plots, notes)
+    return _report(
+        "Photons", f"{count:,} photons were selected into {name}.", coverage, plots, notes
+    )
 
 
-def counts_report(name: str, cube: Cube, held: Coverage, notes: Sequence[str]) -> Report:
+def counts_report(name: str, cube: Cube, coverage: Coverage, notes: Sequence[str]) -> Report:
     figure, left, right = _two_panels()
     spectrum = cube.values.reshape(len(cube.values), -1).sum(axis=1)
     _show_map(left, cube.grid, cube.values.sum(axis=0), "photons", norm=PowerNorm(0.5))
     _show_spectrum(right, spectrum, cube.energy)
     answer = f"{name} holds {spectrum.sum():,} photons in {len(spectrum)} bins, on {cube.grid}."
     plot = Plot("counts", figure, "The counts, summed over energy and over the map.")
-    return _report("Counts cube", answer, held, [plot], notes)
+    return _report("Counts cube", answer, coverage, [plot], notes)
 
 
-def livetime_report(name: str, livetime: Livetime, held: Coverage, notes: Sequence[str]) -> Report:
+def livetime_report(
+    name: str, livetime: Livetime, coverage: Coverage, notes: Sequence[str]
+) -> Report:
     figure, left, right = _two_panels()
     plain = livetime.seconds[0]
     _show_map(left, livetime.grid, plain.sum(axis=1), "livetime (s)")
@@ -69,11 +73,11 @@ def livetime_report(name: str, livetime: Livetime, held: Coverage, notes: Sequen
         f"{mean.sum():.4g} s within 90 deg of the LAT's axis."
     )
     plot = Plot("livetime", figure, "Livetime on the sky, and against the angle from the axis.")
-    return _report("Livetime cube", answer, held, [plot], notes)
+    return _report("Livetime cube", answer, coverage, [plot], notes)
 
 
 def exposure_report(
-    name: str, cube: Cube, mean: Floats, held: Coverage, notes: Sequence[str]
+    name: str, cube: Cube, mean: Floats, coverage: Coverage, notes: Sequence[str]
 ) -> Report:
     figure, left, right = _two_panels()
     plane, at = _reference(cube.energy)
@@ -83,14 +87,14 @@ def exposure_report(
     kind = "approximate" if cube.approximate else "mean"
     answer = f"The {kind} exposure in {name} is {mean[plane]:.4g} cm2 s at {at}."
     plot = Plot("exposure", figure, f"The exposure on {cube.grid}, for {cube.cuts.irfs}.")
-    return _report("Exposure cube", answer, held, [plot], notes)
+    return _report("Exposure cube", answer, coverage, [plot], notes)
 
 
 def psf_report(
     name: str,
     psf: EnergyPSF,
     dispersion: DispersionMatrix | None,
-    held: Coverage,
+    coverage: Coverage,
     notes: Sequence[str],
 ) -> Report:
     figure, left, right = _two_panels()
@@ -112,24 +116,24 @@ def psf_report(
         f"{psf.containment_radius(0.68)[plane]:.3g} deg."
     )
     plot = Plot("psf", figure, f"The PSF and the energy dispersion of {psf.cuts.irfs}.")
-    return _report("Point-spread function", answer, held, [plot], notes)
+    return _report("Point-spread function", answer, coverage, [plot], notes)
 
 
 def _report(
-    title: str, answer: str, held: Coverage, plots: Sequence[Plot], notes: Sequence[str]
+    title: str, answer: str, coverage: Coverage, plots: Sequence[Plot], notes: Sequence[str]
 ) -> Report:
-    cuts = held.cuts
+    cuts = coverage.cuts
     rows = [
         ("sky", cuts.cone or "all"),
         ("energy", f"{cuts.energy[0] / 1e3:g} to {cuts.energy[1] / 1e3:g} GeV"),
-        ("good times", held.times),
+        ("good times", coverage.times),
         ("zenith angle", f"up to {cuts.zenith[1]:g} deg"),
         ("event class", class_name(cuts.event_class) if cuts.event_class else "any"),
         ("event types", type_label(cuts.event_type)),
     ]
     sections = [Section(title, plots)] if plots else []
     sections.append(Section("Selection", [TextTable(("cut", "value"), rows)]))
-    return Report(title, answer, sections, notes, held.simulated)
+    return Report(title, answer, sections, notes, coverage.simulated)
 
 
 def _reference(energy: Floats) -> tuple[int, str]:
@@ -150,9 +154,9 @@ def _show_spectrum(axes: Axes, counts: Any, edges: Floats) -> None:
 
 
 def _show_map(axes: Axes, grid: Grid, values: Any, label: str, **options: Any) -> None:
-    if isinstance(grid, HealpixGrid):
+    if values.ndim == 1:
         lat, lon = np.mgrid[-89.75:90:0.5, 0.25:360:0.5]
-        image = values[grid.pixels_at(unit_vectors(lon - 180, lat))]
+        image = values[grid.pixels_of(lon - 180, lat)]
         shown = axes.imshow(image, origin="lower", extent=(-180, 180, -90, 90), **options)
         axes.set(xlim=(180, -180), xlabel=_AXIS_NAMES[grid.frame][0])
         axes.set(ylabel=_AXIS_NAMES[grid.frame][1])

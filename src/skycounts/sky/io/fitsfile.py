@@ -55,7 +55,7 @@ def new_file(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
 
 
 def mark_simulated(header: fits.Header) -> None:
-    """Say in a file's primary header that its data are simulated."""
+    """Say in a file's first or second header that its data are simulated."""
     header["SIMULATE"] = (True, "these data are simulated")
 
 

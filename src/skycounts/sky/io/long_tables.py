@@ -85,22 +85,22 @@ class TableFile:
             )
 
     def map(
-        self, function: Callable[[Rows], _Result], parts: Iterable[range] | None = None
+        self, function: Callable[[Rows], _Result], runs: Iterable[range] | None = None
     ) -> Iterator[_Result]:
-        """`function` of each block of the rows in `parts` (default: all), in order, on threads."""
-        blocks = self._blocks([range(self.length)] if parts is None else parts)
+        """`function` of each block of the rows in `runs` (default: all), in order, on threads."""
+        blocks = self._blocks([range(self.length)] if runs is None else runs)
         while batch := list(islice(blocks, _BLOCKS_AT_ONCE)):
             with about(self.path):
                 results = thread_map(function, batch)
             yield from results
 
-    def _blocks(self, parts: Iterable[range]) -> Iterator[Rows]:
+    def _blocks(self, runs: Iterable[range]) -> Iterator[Rows]:
         with self.path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            for part in parts:
-                file.seek(self.offset + part.start * self.dtype.itemsize)
-                for start in part[::_BLOCK_ROWS]:
-                    rows = np.empty(min(_BLOCK_ROWS, part.stop - start), self.dtype)
+            for run in runs:
+                file.seek(self.offset + run.start * self.dtype.itemsize)
+                for start in run[::_BLOCK_ROWS]:
+                    rows = np.empty(min(_BLOCK_ROWS, run.stop - start), self.dtype)
                     if file.readinto(rows.view(np.uint8).data) != rows.nbytes:
                         raise InputError(f"{self.path} was cut short while it was being read.")
                     yield rows

@@ -13,14 +13,18 @@ from numpy.typing import NDArray
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
+from skycounts.core.units import strip_units
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.io.fitsfile import extension, is_simulated, mark_simulated, new_file, open_fits
 from skycounts.sky.maps.grid import Grid as Grid
-from skycounts.sky.maps.healpix import HealpixGrid, as_frame, require_healpix
+from skycounts.sky.maps.healpix import HealpixGrid, require_healpix
+from skycounts.sky.maps.healpix_files import healpix_hdu, healpix_maps, healpix_table
 from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.photons.gti import gti_table, mission_keywords, times_in
+
+_PLANES = r"(?i)[a-z]+\d+|spectra"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,14 @@ class Cube:
 
     `energy`, in MeV, holds the edges of the bins (one more than there are maps), or the energy
     of each map. `approximate` marks what rests on a nominal livetime.
+
+    `cuts` and `times` are the selection and good times of its photons, where they are known.
+
+    Examples
+    --------
+    >>> cube = Cube(HealpixGrid(1), np.ones((2, 12)), [1, 4, 16] * u.GeV)
+    >>> cube.binned, cube.centers.tolist()
+    (True, [2000.0, 8000.0])
     """
 
     grid: Grid
@@ -40,6 +52,7 @@ class Cube:
     simulated: bool = False
 
     def __post_init__(self) -> None:
+        strip_units(self, energy="MeV")
         extra = len(self.energy) - len(self.values)
         if self.values.shape[1:] != self.grid.shape or extra not in (0, 1):
             raise InputError(
@@ -51,6 +64,7 @@ class Cube:
 
     @property
     def binned(self) -> bool:
+        """Whether the maps are for bins, and not for single energies."""
         return len(self.energy) > len(self.values)
 
     @property
@@ -66,12 +80,16 @@ def read_cube(path: str | Path, frame: str | None = None) -> Cube:
     """
     with open_fits(path) as hdus:
         images = [hdu for hdu in hdus if hdu.is_image and hdu.header["NAXIS"] == 3]
-        tables = [hdu for hdu in hdus if "NSIDE" in hdu.header and not hdu.is_image]
         grid: Grid
         if images:
             grid, values = WcsGrid.from_header(images[0].header), images[0].data
-        elif tables:
-            grid, values = _healpix_values(tables[0], frame)
+        elif (table := healpix_hdu(hdus)) is not None:
+            names = [name for name in table.columns.names if re.fullmatch(_PLANES, name)]
+            if not names:
+                raise InputError(f"its table {table.name} has no column for each energy.")
+            galprop = table.name.startswith("SKYMAP") and "ENERGIES" in hdus
+            unstated = (frame or "galactic", "ring") if galprop else (frame, None)
+            grid, values = healpix_maps(table, names, *unstated)
         else:
             raise InputError("it holds neither an image with three axes nor a HEALPix table.")
         header = hdus[0].header
@@ -81,27 +99,10 @@ def read_cube(path: str | Path, frame: str | None = None) -> Cube:
         return Cube(grid, values, _energies(hdus), cuts, times, approximate, is_simulated(hdus))
 
 
-def _healpix_values(table: fits.BinTableHDU, frame: str | None) -> tuple[HealpixGrid, Floats]:
-    header = table.header
-    if not (frame := header.get("COORDSYS") or frame):
-        raise InputError(
-            "this HEALPix file does not state its frame, which is that of the counts cube that "
-            "it was made for. Say which: galactic or icrs."
-        )
-    grid = HealpixGrid(int(header["NSIDE"]), as_frame(frame))
-    names = [name for name in table.columns.names if re.fullmatch(r"(?i)[a-z]+\d+", name)]
-    pixels = table.data["PIX"] if "PIX" in table.columns.names else np.arange(len(table.data))
-    if not names or not len(pixels) or pixels.min() < 0 or pixels.max() >= grid.size:
-        raise InputError(f"its table {table.name} is not a cube of {grid}.")
-    values = np.full((len(names), grid.size), np.nan)
-    ring = grid.ring_index(pixels.astype(np.int64), header.get("ORDERING", ""))
-    values[:, ring] = [table.data[name] for name in names]
-    return grid, values
-
-
 def _energies(hdus: fits.HDUList) -> Floats:
     def column(table: fits.BinTableHDU, name: str, unit: str) -> Floats:
-        stated = u.Unit(table.columns[name].unit or unit, parse_strict="silent")
+        label = (table.columns[name].unit or unit).replace("Energy", unit)  # GALPROP's label
+        stated = u.Unit(label, parse_strict="silent")
         if not stated.is_equivalent(u.MeV):
             raise InputError(
                 f"the energies of {table.name} are in '{stated}', not MeV or the like."
@@ -111,8 +112,8 @@ def _energies(hdus: fits.HDUList) -> Floats:
     for name in ("EBOUNDS", "ENERGIES", "PRIMARY_BANDS", "SKYMAP_BANDS", "BANDS"):
         if name in hdus:
             table = extension(hdus, name)
-            present = [each.upper() for each in table.columns.names]
-            planes = [each for each in ("ENERGY", "ENERGY_TRUE", "MEV") if each in present]
+            present = [title.upper() for title in table.columns.names]
+            planes = [title for title in ("ENERGY", "ENERGY_TRUE", "MEV") if title in present]
             binned = name == "EBOUNDS" or "," in table.header.get("AXCOLS1", "")
             if (binned or not planes) and "E_MIN" in present and "E_MAX" in present:
                 return np.append(column(table, "E_MIN", "keV"), column(table, "E_MAX", "keV")[-1])
@@ -129,7 +130,15 @@ def write_cube(
     keywords: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write bins as gtbin does, and maps at single energies as gtexpcube2 does."""
+    """Write bins as gtbin does, and maps at single energies as gtexpcube2 does.
+
+    Parameters
+    ----------
+    unit
+        Of the values, for the keyword BUNIT.
+    keywords
+        More keywords for the primary header.
+    """
     grid, energy = cube.grid, cube.energy
     if isinstance(grid, WcsGrid):
         hdus = [fits.PrimaryHDU(cube.values, grid.header())]
@@ -167,19 +176,10 @@ def bounds_table(edges: Floats) -> fits.BinTableHDU:
 
 def _healpix_table(grid: HealpixGrid, cube: Cube, unit: str) -> fits.BinTableHDU:
     prefix, name = ("CHANNEL", "SKYMAP") if cube.binned else ("ENERGY", "HPXEXPOSURES")
-    columns = [
-        fits.Column(f"{prefix}{number}", "D", unit or None, array=plane)
-        for number, plane in enumerate(cube.values, 1)
-    ]
-    table = fits.BinTableHDU.from_columns(columns, name=name)
-    table.header.update(
-        PIXTYPE="HEALPIX",
-        ORDERING="RING",
-        ORDER=grid.nside.bit_length() - 1,
-        NSIDE=grid.nside,
-        COORDSYS="GAL" if grid.frame == "galactic" else "CEL",
-        FIRSTPIX=0,
-        LASTPIX=grid.size - 1,
-        BUNIT=unit,
-    )
+    maps = {f"{prefix}{n}": plane.astype(float) for n, plane in enumerate(cube.values, 1)}
+    table = healpix_table(grid, maps)
+    table.header.update({f"TUNIT{n + 1}": unit for n in range(len(maps)) if unit})
+    table.header.update(EXTNAME=name, BUNIT=unit, FIRSTPIX=0, LASTPIX=grid.size - 1)
+    table.header["ORDER"] = grid.nside.bit_length() - 1
+    table.header["COORDSYS"] = "GAL" if grid.frame == "galactic" else "CEL"
     return table

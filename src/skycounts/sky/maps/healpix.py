@@ -10,9 +10,17 @@ from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Bools, Complexes, Floats, Ints, frozen
 from skycounts.core.errors import InputError, unknown
+from skycounts.core.units import QuantityLike, in_unit, scalar_in
 from skycounts.sky.frames import Frame as Frame
 from skycounts.sky.frames import rotate
-from skycounts.sky.sphere import ALL_SKY, Cone, local_axes, unit_vectors
+from skycounts.sky.sphere import (
+    ALL_SKY,
+    Cone,
+    PositionLike,
+    directions_of,
+    local_axes,
+    unit_vectors,
+)
 
 Ordering = Literal["ring", "nested"]
 
@@ -25,7 +33,7 @@ def as_frame(name: str) -> Frame:
     """The frame that a configuration or a FITS header means by `name`."""
     if name.lower() in ("galactic", "gal", "g"):
         return "galactic"
-    if name.lower() in ("icrs", "equatorial", "celestial", "cel", "equ", "c", "q", "fk5"):
+    if name.lower() in ("icrs", "equatorial", "celestial", "cel", "eq", "equ", "c", "q", "fk5"):
         return "icrs"
     raise unknown("frame", name, ["galactic", "icrs", "equatorial"])
 
@@ -40,7 +48,24 @@ def as_ordering(name: str) -> Ordering:
 
 @dataclass(frozen=True)
 class HealpixGrid:
-    """The pixels of one resolution in one frame."""
+    """The HEALPix pixels of one resolution in one frame, numbered in RING order.
+
+    `directions` are ICRS, as for any grid. `vectors` are in the grid's own frame. Both have the
+    shape (3, ...), and a `SkyCoord` serves for either.
+
+    Parameters
+    ----------
+    nside
+        A power of two, up to 2048.
+    frame
+        "galactic" or "icrs".
+
+    Examples
+    --------
+    >>> grid = HealpixGrid(128)
+    >>> grid.size, round(grid.pixel_size, 3)
+    (196608, 0.458)
+    """
 
     nside: int
     frame: Frame = "galactic"
@@ -55,43 +80,50 @@ class HealpixGrid:
 
     @property
     def shape(self) -> tuple[int]:
+        """Of one map."""
         return (self.size,)
 
     @property
     def cone(self) -> Cone:
+        """The whole sky."""
         return ALL_SKY
 
     @property
     def rim(self) -> Floats:
+        """No directions: the grid has no edge."""
         return np.empty((3, 0))
 
     @property
     def directions(self) -> Floats:
+        """ICRS unit vectors of the pixels' centres, shape (3, size)."""
         return self.directions_in(np.arange(self.size))
 
     def directions_in(
         self, pixels: Ints, dx: ArrayLike = 0.5, dy: ArrayLike = 0.5, frame: str = "icrs"
     ) -> Floats:
+        """Unit vectors in `frame` of the point (dx, dy) of each pixel's unit square."""
         return rotate(self.vectors(pixels, dx, dy), self.frame, frame)
 
-    def pixels_of(self, lon: Floats, lat: Floats) -> Ints:
-        return self.pixels_at(unit_vectors(lon, lat))
+    def pixels_of(self, lon: QuantityLike, lat: QuantityLike) -> Ints:
+        """The pixel of each position in the grid's own frame. Plain numbers are in deg."""
+        return self.pixels_at(unit_vectors(in_unit("deg", lon), in_unit("deg", lat)))
 
-    def nearest_pixels(self, directions: Floats) -> Ints:
-        return self.pixels_at(rotate(directions, "icrs", self.frame))
+    def nearest_pixels(self, directions: PositionLike) -> Ints:
+        """The pixel of each `SkyCoord` or ICRS unit vector."""
+        return self.pixels_at(rotate(directions_of(directions), "icrs", self.frame))
 
-    def contains(self, directions: Floats) -> Bools:
-        return np.asarray(np.isfinite(directions[0]))
+    def contains(self, directions: PositionLike) -> Bools:
+        """True for each direction that is not NaN."""
+        return np.asarray(np.isfinite(directions_of(directions)[0]))
 
     def inside(self, cone: Cone | None) -> Bools:
-        inside = np.ones(self.size, dtype=bool)
-        for corner in _SQUARE if cone else ():
-            corners = self.directions_in(np.flatnonzero(inside), *corner)
-            inside[inside.copy()] = (cone or ALL_SKY).contains(corners)
-        return inside
+        """Whether the four corners of each pixel lie inside `cone`."""
+        corners = (self.directions_in(np.arange(self.size), *corner) for corner in _SQUARE)
+        return np.asarray(np.all([(cone or ALL_SKY).contains(at) for at in corners], axis=0))
 
     @property
     def size(self) -> int:
+        """The number of pixels."""
         return 12 * self.nside**2
 
     @property
@@ -103,12 +135,14 @@ class HealpixGrid:
         """Unit vectors, shape (3, ...), of the point (dx, dy) of each pixel's unit square."""
         return np.array(astropy_healpix.healpix_to_xyz(pixels, self.nside, dx, dy, order="ring"))
 
-    def pixels_at(self, vectors: Floats) -> Ints:
-        return np.asarray(astropy_healpix.xyz_to_healpix(*vectors, self.nside, order="ring"))
+    def pixels_at(self, vectors: PositionLike) -> Ints:
+        """The pixel of each `SkyCoord`, or unit vector in the grid's own frame."""
+        x, y, z = directions_of(vectors, self.frame)
+        return np.asarray(astropy_healpix.xyz_to_healpix(x, y, z, self.nside, order="ring"))
 
-    def displaced(self, vectors: Floats, angle: Floats, turns: Floats) -> Floats:
+    def displaced(self, vectors: Floats, angle: QuantityLike, turns: Floats) -> Floats:
         """Each vector moved by `angle` deg, in a direction given as a share of a full turn."""
-        x, y, z = vectors
+        (x, y, z), angle = vectors, in_unit("deg", angle)
         across = np.maximum(np.sqrt(x**2 + y**2), 1e-150)
         x, y = np.where(across > 1e-150, x / across, 1), y / across
         step, azimuth = np.sin(np.radians(angle)), 2 * np.pi * turns
@@ -116,9 +150,9 @@ class HealpixGrid:
         sideways = np.array([-east * y - north * z * x, east * x - north * z * y, north * across])
         return np.asarray(vectors * np.cos(np.radians(angle)) + sideways)
 
-    def chord(self, angle: float) -> float:
+    def chord(self, angle: QuantityLike) -> float:
         """The distance between two `vectors` that are `angle` deg apart."""
-        return 2 * math.sin(math.radians(min(angle, 180)) / 2)
+        return 2 * math.sin(math.radians(min(scalar_in("deg", angle), 180)) / 2)
 
     def outlines(self, pixels: Ints) -> Complexes:
         """The corners of each pixel around its centre, as east + i north, shape (pixels, 4)."""
@@ -149,6 +183,11 @@ class HealpixMap:
         12 nside^2 numbers. They are copied.
     frame, ordering
         "galactic" or "icrs"; "ring" or "nested". An array does not say, so there is no default.
+
+    Examples
+    --------
+    >>> HealpixMap(np.ones(48), frame="galactic", ordering="nested")
+    <HealpixMap of nside 2 (48 pixels, galactic)>
     """
 
     def __init__(

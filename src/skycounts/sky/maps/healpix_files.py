@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from astropy.io import fits
+from numpy.typing import ArrayLike, NDArray
 
 from skycounts.core.errors import InputError, about, unknown
+from skycounts.sky.io.fitsfile import is_simulated, mark_simulated, open_fits
 from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap, as_frame
 
-_INDEX_COLUMNS = ("PIXEL", "PIX")
+_INDEX_COLUMNS = ("PIXEL", "PIX", "HPXINDEX")
 
 
 def read_healpix(
@@ -57,42 +59,53 @@ def _stated(value: str | None, key: str) -> str:
 def _read_fits(
     path: str | Path, frame: str | None, ordering: str | None, column: str | None
 ) -> HealpixMap:
-    from astropy.io import fits
-
-    from skycounts.sky.io.fitsfile import open_fits
-
     with open_fits(path) as hdus:
-        tables = [hdu for hdu in hdus if isinstance(hdu, fits.BinTableHDU)]
-        maps = [hdu for hdu in tables if "NSIDE" in hdu.header]
-        if not maps:
+        if (table := healpix_hdu(hdus)) is None:
             raise InputError("no HEALPix table (one with the keyword NSIDE) is in this file.")
-        header, table = maps[0].header, maps[0].data
-        frame = _stated(header.get("COORDSYS") or frame, "frame")
-        ordering = _stated(header.get("ORDERING") or ordering, "ordering")
-        grid = HealpixGrid(int(header["NSIDE"]), as_frame(frame))
-        names = [name for name in table.names if name.upper() not in _INDEX_COLUMNS]
+        names = [name for name in table.columns.names if name.upper() not in _INDEX_COLUMNS]
         if column is None and len(names) != 1:
             raise InputError(f"it holds the maps {', '.join(names)}. Choose one with 'column'.")
         if column is not None and column not in names:
             raise unknown("column", column, names)
-        stored = np.ravel(table[column or names[0]])
-        if len(names) < len(table.names):
-            pixels = np.ravel(table[next(name for name in table.names if name not in names)])
-        else:
-            pixels = header.get("FIRSTPIX", 0) + np.arange(len(stored))
-        if len(pixels) != len(stored) or not ((pixels >= 0) & (pixels < grid.size)).all():
+        grid, maps = healpix_maps(table, [column or names[0]], frame, ordering)
+        if len(maps) != 1:
             raise InputError(f"its values are not those of one map of {grid}.")
-        values = np.full(grid.size, np.nan)
-        values[pixels] = stored
-        simulated = bool(header.get("SIMULATE"))
-        return HealpixMap(values, frame=frame, ordering=ordering, simulated=simulated)
+        return HealpixMap(maps[0], frame=grid.frame, ordering="ring", simulated=is_simulated(hdus))
+
+
+def healpix_hdu(hdus: fits.HDUList) -> fits.BinTableHDU | None:
+    return next((hdu for hdu in hdus if "NSIDE" in hdu.header and not hdu.is_image), None)
+
+
+def healpix_maps(
+    table: fits.BinTableHDU, names: list[str], frame: str | None, ordering: str | None
+) -> tuple[HealpixGrid, NDArray[Any]]:
+    """The maps in the columns `names`, in RING order, with NaN for pixels that are not listed.
+
+    A cell holds one pixel, a run of pixels (healpy), or one pixel of several maps (GALPROP).
+    """
+    header, rows = table.header, table.data
+    frame = _stated(header.get("COORDSYS") or header.get("COORDTYPE") or frame, "frame")
+    grid = HealpixGrid(int(header["NSIDE"]), as_frame(frame))
+    index = [name for name in rows.names if name.upper() in _INDEX_COLUMNS]
+    length = rows[index[0]].size if index else min(rows[names[0]].size, grid.size)
+    pixels = np.ravel(rows[index[0]]) if index else header.get("FIRSTPIX", 0) + np.arange(length)
+    whole = all(rows[name].size == length or len(rows) == length for name in names)
+    if not (whole and length and pixels.min() >= 0 and pixels.max() < grid.size):
+        raise InputError(f"its table {table.name} does not hold maps of {grid}.")
+    stored = [plane for name in names for plane in rows[name].reshape(length, -1).T]
+    maps = np.full((len(stored), grid.size), np.nan, np.promote_types("f4", stored[0].dtype))
+    ordering = _stated(header.get("ORDERING") or ordering, "ordering")
+    ring = grid.ring_index(pixels.astype(np.int64), ordering)
+    for plane, values in zip(maps, stored, strict=True):
+        plane[ring] = values
+    return grid, maps
 
 
 def healpix_table(
     grid: HealpixGrid, columns: Mapping[str, ArrayLike], pixels: ArrayLike | None = None
 ) -> Any:
     """Maps in RING order as a FITS table: of the whole sky, or of `pixels` alone."""
-    from astropy.io import fits
     from astropy.table import Table
 
     index = {} if pixels is None else {"PIXEL": np.asarray(pixels)}
@@ -121,5 +134,5 @@ def write_healpix(
     """Write `healpix_table` to a file. `read_healpix` gives `simulated` back."""
     hdu = healpix_table(grid, columns, pixels)
     if simulated:
-        hdu.header["SIMULATE"] = True
+        mark_simulated(hdu.header)
     hdu.writeto(path, overwrite=overwrite)

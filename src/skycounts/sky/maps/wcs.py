@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from astropy.io import fits
@@ -12,13 +12,18 @@ from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Bools, Floats, Ints, frozen
 from skycounts.core.errors import InputError, unknown
-from skycounts.core.units import QuantityLike, degrees, values_in
-from skycounts.sky.frames import rotate
-from skycounts.sky.maps.healpix import Frame, as_frame
-from skycounts.sky.sphere import Cone, lon_lat, separation, unit_vectors, vectors_of
-
-if TYPE_CHECKING:
-    from astropy.coordinates import SkyCoord
+from skycounts.core.units import QuantityLike, degrees, in_unit, values_in
+from skycounts.sky.frames import Frame, rotate
+from skycounts.sky.maps.healpix import as_frame
+from skycounts.sky.sphere import (
+    ALL_SKY,
+    Cone,
+    PositionLike,
+    directions_of,
+    lon_lat,
+    separation,
+    unit_vectors,
+)
 
 MAX_PIXELS = 10**8
 
@@ -35,6 +40,12 @@ class WcsGrid:
     """Pixels indexed [y, x]; the centre of the first is at x = y = 0.
 
     Get one from `around` or `from_header`. Directions are ICRS unit vectors in any frame.
+
+    Examples
+    --------
+    >>> from astropy.coordinates import SkyCoord
+    >>> print(WcsGrid.around(SkyCoord(83.63, 22.01, unit="deg"), "10 deg", "6 arcmin"))
+    100 x 100 pixels of 0.1 deg (AIT, icrs)
     """
 
     def __init__(self, keywords: Mapping[str, Any], shape: tuple[int, int]) -> None:
@@ -60,7 +71,7 @@ class WcsGrid:
     @classmethod
     def around(
         cls,
-        center: "SkyCoord",
+        center: PositionLike,
         width: QuantityLike,
         pixel_size: QuantityLike,
         frame: str = "icrs",
@@ -72,8 +83,8 @@ class WcsGrid:
             raise InputError("a map needs a positive pixel size, and one width or two.")
         if projection.upper() not in _PROJECTIONS:
             raise unknown("projection", projection, _PROJECTIONS)
-        counts = [round(each / size) for each in np.broadcast_to(widths, 2).tolist()]
-        middle = lon_lat(vectors_of(center, as_frame(frame)))
+        counts = [round(side / size) for side in np.broadcast_to(widths, 2).tolist()]
+        middle = lon_lat(rotate(directions_of(center), "icrs", as_frame(frame)))
         keywords: dict[str, Any] = {"CDELT1": -size, "CDELT2": size}
         for axis in (0, 1):
             keywords[f"CTYPE{axis + 1}"] = f"{_AXES[as_frame(frame)][axis]}-{projection.upper()}"
@@ -87,6 +98,7 @@ class WcsGrid:
         return cls(header, (header["NAXIS2"], header["NAXIS1"]))
 
     def header(self) -> fits.Header:
+        """The FITS keywords of the two sky axes."""
         system = {"RADESYS": "FK5", "EQUINOX": 2000.0} if self.frame == "icrs" else {}
         return fits.Header({**self._keywords, "CUNIT1": "deg", "CUNIT2": "deg", **system})
 
@@ -96,6 +108,7 @@ class WcsGrid:
 
     @property
     def size(self) -> int:
+        """The number of pixels."""
         return self.shape[0] * self.shape[1]
 
     @property
@@ -111,24 +124,27 @@ class WcsGrid:
     def directions_in(
         self, pixels: Ints, dx: ArrayLike = 0.5, dy: ArrayLike = 0.5, frame: str = "icrs"
     ) -> Floats:
+        """Unit vectors in `frame` of the point (dx, dy) of each pixel, given by its flat index."""
         y, x = np.divmod(pixels, self.shape[1])
         return rotate(self.directions_at(np.add(x, dx) - 0.5, np.add(y, dy) - 0.5), "icrs", frame)
 
-    def nearest_pixels(self, directions: Floats) -> Ints:
+    def nearest_pixels(self, directions: PositionLike) -> Ints:
+        """The flat index of each direction or, off the grid, of the nearest pixel on its edge."""
         x, y = np.rint(np.nan_to_num(self.position_of(directions))).astype(np.int64)
         return np.asarray(np.ravel_multi_index((y, x), self.shape, mode="clip"))
 
     @property
     def rim(self) -> Floats:
+        """The centres of the pixels that would frame the grid: none for the whole sky."""
         rows, columns = self.shape
         y, x = np.indices((rows + 2, columns + 2)) - 1
         outside = (y < 0) | (y == rows) | (x < 0) | (x == columns)
         rim = self.directions_at(x[outside], y[outside])
         return rim if self.cone.radius < 180 else rim[:, :0]
 
-    def position_of(self, directions: Floats) -> tuple[Floats, Floats]:
+    def position_of(self, directions: PositionLike) -> tuple[Floats, Floats]:
         """x and y, which may lie outside the grid or be NaN."""
-        return self._position(*lon_lat(rotate(directions, "icrs", self.frame)))
+        return self._position(*lon_lat(rotate(directions_of(directions), "icrs", self.frame)))
 
     def _position(self, lon: Floats, lat: Floats) -> tuple[Floats, Floats]:
         x, y = self.wcs.wcs_world2pix(lon, lat, 0)
@@ -154,16 +170,16 @@ class WcsGrid:
         closed = turn and self.shape[1] > turn - 0.01 and abs(turn - round(turn)) < 0.01
         return round(turn) if turn and closed else None
 
-    def contains(self, directions: Floats) -> Bools:
+    def contains(self, directions: PositionLike) -> Bools:
         """Whether each direction is on the grid, edges included."""
         x, y = self.position_of(directions)
         rows, columns = self.shape
         across = np.abs(x - (columns - 1) / 2) < columns / 2 + 1e-3
         return np.asarray(across & (np.abs(y - (rows - 1) / 2) < rows / 2 + 1e-3))
 
-    def pixels_of(self, lon: Floats, lat: Floats) -> Ints:
+    def pixels_of(self, lon: QuantityLike, lat: QuantityLike) -> Ints:
         """The flat index of each position in the grid's own frame, or -1 outside the grid."""
-        x, y = np.floor(np.array(self._position(lon, lat)) + 0.5)
+        x, y = np.floor(np.array(self._position(in_unit("deg", lon), in_unit("deg", lat))) + 0.5)
         inside = (x >= 0) & (x < self.shape[1]) & (y >= 0) & (y < self.shape[0])
         return np.where(inside, y * self.shape[1] + x, -1).astype(np.int64)
 
@@ -187,6 +203,7 @@ class WcsGrid:
 
     @property
     def center(self) -> Floats:
+        """The ICRS unit vector of the middle of the grid."""
         return self.directions_at((self.shape[1] - 1) / 2, (self.shape[0] - 1) / 2)
 
     @cached_property
@@ -198,7 +215,5 @@ class WcsGrid:
 
     def inside(self, cone: Cone | None) -> Bools:
         """Whether each pixel lies wholly inside `cone`, or on the sky at all."""
-        held = np.isfinite(self._corners[0])
-        if cone is not None:
-            held &= cone.contains(self._corners)
-        return np.asarray(held[1:, 1:] & held[:-1, :-1] & held[1:, :-1] & held[:-1, 1:])
+        good = np.isfinite(self._corners[0]) & (cone or ALL_SKY).contains(self._corners)
+        return np.asarray(good[1:, 1:] & good[:-1, :-1] & good[1:, :-1] & good[:-1, 1:])

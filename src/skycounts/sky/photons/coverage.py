@@ -25,17 +25,17 @@ class Coverage:
 
 
 def require_coverage(
-    files: tuple[Coverage, ...], field: Cone, energy: Range, max_zenith: float | None = None
+    files: tuple[Coverage, ...], region: Cone, energy: Range, max_zenith: float | None = None
 ) -> None:
-    """Raise unless all of `field` and `energy` was recorded for the same times, with the same cuts.
+    """Raise unless all of `region` and `energy` was recorded with the same times and cuts.
 
     Files may share the job by time or by energy. Those that miss the field play no part.
     """
-    used = _in_use(files, field, energy, max_zenith)
+    used = _in_use(files, region, energy, max_zenith)
     needed = Intervals.union([file.times for file in used])
-    whole = [file for file in used if file.cuts.cone is None or file.cuts.cone.covers(field)]
+    whole = [file for file in used if file.cuts.cone is None or file.cuts.cone.covers(region)]
     if not _spans(whole, needed):
-        raise _field_too_wide(tuple(file for file in used if file not in whole), field)
+        raise _field_too_wide(tuple(file for file in used if file not in whole), region)
     edges = {edge for file in whole for edge in file.cuts.energy if energy[0] < edge < energy[1]}
     for low, high in pairwise(sorted({*edges, *energy})):
         holding = [f for f in whole if f.cuts.energy[0] <= low and high <= f.cuts.energy[1]]
@@ -50,10 +50,10 @@ def combined(files: tuple[Coverage, ...], wanted: Cuts, *, whole: bool = True) -
     unless that sky and those energies were recorded at all times.
     """
     cones = [file.cuts.cone or ALL_SKY for file in files]
-    field = wanted.cone or max(cones, key=lambda cone: cone.radius)
+    region = wanted.cone or max(cones, key=lambda cone: cone.radius)
     zenith = None if wanted.zenith == Cuts.zenith else wanted.zenith[1]
-    used = _in_use(files, field if wanted.cone else ALL_SKY, wanted.energy, zenith)
-    if not wanted.cone and not all(field.covers(cone) for cone in cones):
+    used = _in_use(files, region if wanted.cone else ALL_SKY, wanted.energy, zenith)
+    if not wanted.cone and not all(region.covers(cone) for cone in cones):
         raise InputError(
             "the photon files hold different parts of the sky. Choose one with center and radius."
         )
@@ -61,10 +61,10 @@ def combined(files: tuple[Coverage, ...], wanted: Cuts, *, whole: bool = True) -
     if energy == Cuts.energy:
         energy = min(f.cuts.energy[0] for f in used), max(f.cuts.energy[1] for f in used)
     if whole:
-        require_coverage(files, field, energy, zenith)
+        require_coverage(files, region, energy, zenith)
     cuts = replace(
         used[0].cuts,
-        cone=None if field.radius >= 180 else field,
+        cone=None if region.radius >= 180 else region,
         energy=energy,
         zenith=(used[0].cuts.zenith[0], zenith or used[0].cuts.zenith[1]),
         time=Cuts.time,
@@ -74,19 +74,19 @@ def combined(files: tuple[Coverage, ...], wanted: Cuts, *, whole: bool = True) -
 
 
 def _in_use(
-    files: tuple[Coverage, ...], field: Cone, energy: Range, max_zenith: float | None
+    files: tuple[Coverage, ...], region: Cone, energy: Range, max_zenith: float | None
 ) -> list[Coverage]:
-    used = [file for file in files if file.cuts.cone is None or file.cuts.cone.touches(field)]
+    used = [file for file in files if file.cuts.cone is None or file.cuts.cone.touches(region)]
     if not used:
-        raise _field_too_wide(files, field)
+        raise _field_too_wide(files, region)
     used = _within_energy(used, energy)
     _require_same_selection(used, max_zenith)
     return used
 
 
 def _spans(files: list[Coverage], needed: Intervals) -> bool:
-    held = Intervals.union([file.times for file in files])
-    return bool(files) and held.duration >= needed.duration * (1 - _TIME_TOLERANCE)
+    recorded = Intervals.union([file.times for file in files])
+    return bool(files) and recorded.duration >= needed.duration * (1 - _TIME_TOLERANCE)
 
 
 def _within_energy(files: list[Coverage], energy: Range) -> list[Coverage]:
@@ -120,25 +120,25 @@ def _require_same_selection(files: list[Coverage], max_zenith: float | None) -> 
         )
 
 
-def _field_too_wide(files: tuple[Coverage, ...], field: Cone) -> InputError:
+def _field_too_wide(files: tuple[Coverage, ...], region: Cone) -> InputError:
     cones = {file.cuts.cone: file.name for file in files if file.cuts.cone}
-    cone = max(cones, key=lambda cone: cone.room_around(field.center))
-    room = int(cone.room_around(field.center) * 100) / 100
+    cone = max(cones, key=lambda cone: cone.room_around(region.center))
+    room = int(cone.room_around(region.center) * 100) / 100
     remedy = (
         f"A radius of {room:g} deg would fit around this centre"
         if room > 0
         else "Choose a centre inside that cone"
     )
     return InputError(
-        f"the field ({field}) reaches past the photons of {cones[cone]} ({cone}). "
+        f"the field ({region}) reaches past the photons of {cones[cone]} ({cone}). "
         f"{remedy}, or get photons for a wider cone."
     )
 
 
 def _energy_too_wide(files: list[Coverage], energy: Range) -> InputError:
     ranges = sorted({file.cuts.energy for file in files})
-    held = " and ".join(f"{low / 1e3:g} to {high / 1e3:g} GeV" for low, high in ranges)
+    recorded = " and ".join(f"{low / 1e3:g} to {high / 1e3:g} GeV" for low, high in ranges)
     return InputError(
         f"the energies {energy[0] / 1e3:g} to {energy[1] / 1e3:g} GeV reach past the cuts of the "
-        f"photon files, which hold {held}. Choose a range that they hold at all times."
+        f"photon files, which hold {recorded}. Choose a range that they hold at all times."
     )

@@ -6,11 +6,11 @@ import numpy as np
 from astropy import units as u
 
 from skycounts.core.errors import InputError
+from skycounts.core.units import QuantityLike, in_unit
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.maps.cubes import Cube
 from skycounts.sky.photons.coverage import Coverage
-from skycounts.sky.photons.cuts import Range
 from skycounts.sky.photons.photon_list import Photons
 from skycounts.sky.sphere import Cone, separation
 
@@ -18,10 +18,11 @@ MAX_PHOTONS = 40_000_000
 _EDGE_TOLERANCE = 0.01
 
 
-def cube_bins(cube: Cube, energy: Range, count: int | None = None) -> EnergyBins:
+def cube_bins(cube: Cube, energy: QuantityLike, count: int | None = None) -> EnergyBins:
     """The cube's own bins within `energy`, in MeV, give or take 1%; merged into `count` bins."""
     if not cube.binned:
         raise InputError("it holds maps at single energies, not counts in bins. An exposure?")
+    energy = in_unit("MeV", energy)
     low, high = energy[0] * (1 - _EDGE_TOLERANCE), energy[1] * (1 + _EDGE_TOLERANCE)
     edges = cube.energy[(cube.energy >= low) & (cube.energy <= high)]
     if len(edges) < 2 or not np.allclose(edges[[0, -1]], energy, rtol=_EDGE_TOLERANCE):
@@ -47,12 +48,12 @@ class CubePhotons:
         counts, grid = np.asarray(cube.values[first:last]).reshape(last - first, -1), cube.grid
         blank = ~np.isfinite(counts).all(axis=0)
         planes, pixels = np.nonzero((counts != 0) & ~blank)
-        held = counts[planes, pixels]
-        if (held < 0).any() or (held % 1).any():
+        numbers = counts[planes, pixels]
+        if (numbers < 0).any() or (numbers % 1).any():
             raise InputError("its values are not whole counts. Is it a model or an exposure?")
-        if held.sum(dtype=float) > MAX_PHOTONS:
+        if numbers.sum(dtype=float) > MAX_PHOTONS:
             raise InputError(f"a cube is limited to {MAX_PHOTONS:,} counts in the energy range.")
-        planes, pixels = (np.repeat(each, held.astype(int)) for each in (planes, pixels))
+        planes, pixels = (np.repeat(index, numbers.astype(int)) for index in (planes, pixels))
         dx, dy = np.random.default_rng(0).random((2, len(pixels)))
         directions = grid.directions_in(pixels, dx, dy)
         beyond = np.c_[grid.directions_in(np.flatnonzero(blank)), grid.rim]
@@ -60,22 +61,28 @@ class CubePhotons:
         self.grid = grid
         energy = cube.centers[first + planes]
         cuts = replace(cube.cuts, energy=bins.range)
-        self.held = Coverage("the cube", cuts, cube.times or Intervals.merged([0], [1]), simulated)
-        self._photons = Photons(directions, energy, (self.held,))
+        self.coverage = Coverage(
+            "the cube", cuts, cube.times or Intervals.merged([0], [1]), simulated or cube.simulated
+        )
+        self.held = self.coverage
+        self._photons = Photons(directions, energy, (self.coverage,))
 
-    def require_coverage(self, field: Cone) -> None:
-        """Raise unless the cube's pixels cover `field`."""
-        room = separation(self._beyond, field.center).min(initial=360) - self.pixel_size / 2
-        if not self.grid.contains(field.center[:, None])[0]:
+    def require_coverage(self, cone: Cone) -> None:
+        """Raise unless the cube's pixels cover `cone`."""
+        room = separation(self._beyond, cone.center).min(initial=360) - self.pixel_size / 2
+        if not self.grid.contains(cone.center[:, None])[0]:
             room = 0
         # A tenth of a pixel lets a field be as wide as a cube that a projection has squeezed.
-        if room < field.radius - self.pixel_size / 10:
+        if room < cone.radius - self.pixel_size / 10:
             remedy = f"A radius of {int(room * 10) / 10:g} deg would fit" if room > 0 else "Move it"
-            raise InputError(f"the field ({field}) reaches past the cube's pixels. {remedy}.")
+            raise InputError(f"the field ({cone}) reaches past the cube's pixels. {remedy}.")
 
-    def photons(self, field: Cone) -> Photons:
-        self.require_coverage(field)
-        inside = self._photons.where(field.contains(self._photons.directions))
-        own = self.held.cuts.cone
-        cuts = replace(self.held.cuts, cone=own if own and not own.covers(field) else field)
-        return replace(inside, coverage=(replace(self.held, cuts=cuts),))
+    def photons(self, cone: Cone) -> Photons:
+        """Those inside `cone`, which the cube must cover."""
+        self.require_coverage(cone)
+        inside = self._photons.where(cone.contains(self._photons.directions))
+        filled = self.coverage.cuts.cone
+        cuts = replace(
+            self.coverage.cuts, cone=filled if filled and not filled.covers(cone) else cone
+        )
+        return replace(inside, coverage=(replace(self.coverage, cuts=cuts),))

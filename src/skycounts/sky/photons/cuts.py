@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from skycounts.core.errors import InputError
+from skycounts.core.units import in_unit
 from skycounts.sky.photons.event_bits import (
     ALL_TYPES,
     class_holds,
@@ -25,7 +26,10 @@ _CUTS_NOTHING = {("PULSE_PHASE", "0:1"), ("CONVERSION_TYPE", "0:1"), ("TIME", "T
 
 @dataclass(frozen=True)
 class Cuts:
-    """What a photon list holds: low < value <= high for each range. None means no cut."""
+    """What a photon list holds: low < value <= high for each range. None means no cut.
+
+    `select_cuts` makes one from names and quantities.
+    """
 
     cone: Cone | None = None
     energy: Range = (0.0, math.inf)  # MeV
@@ -36,6 +40,11 @@ class Cuts:
     version: str | None = None  # of the reconstruction, such as P8R3
     irfs: str | None = None  # the responses that an exposure or PSF was made with
     others: tuple[tuple[str, str, str], ...] = ()  # type, unit and value of any other cut
+
+    def __post_init__(self) -> None:
+        for name, unit in ("energy", "MeV"), ("zenith", "deg"), ("time", "s"):
+            if any(hasattr(limit, "unit") for limit in getattr(self, name)):
+                object.__setattr__(self, name, tuple(in_unit(unit, getattr(self, name)).tolist()))
 
     @classmethod
     def from_header(cls, header: Mapping[str, Any]) -> Self:

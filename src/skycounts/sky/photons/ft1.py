@@ -15,16 +15,16 @@ from skycounts.core.progress import progress
 from skycounts.core.units import QuantityLike, degrees
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.io.filelists import FileNames, expand_files
-from skycounts.sky.io.fitsfile import extension, open_fits
+from skycounts.sky.io.fitsfile import extension, is_simulated, open_fits
 from skycounts.sky.io.long_tables import Column, Rows, TableFile, join, row_type, take
-from skycounts.sky.photons.coverage import ALL_SKY, Coverage
+from skycounts.sky.photons.coverage import Coverage
 from skycounts.sky.photons.cuts import Cuts, Range, require_pass8
 from skycounts.sky.photons.event_bits import TypesLike, class_mask, type_cut, type_mask
 from skycounts.sky.photons.gti import mission_time, times_in
 from skycounts.sky.photons.photon_list import Photons, as_energy_range
 from skycounts.sky.photons.row_order import IDENTITY, each_once
 from skycounts.sky.photons.sky_index import SkyIndex, require_store_order
-from skycounts.sky.sphere import Cone, unit_vectors
+from skycounts.sky.sphere import ALL_SKY, Cone, unit_vectors
 
 _KEPT = (*IDENTITY, "L", "B", "ZENITH_ANGLE", "EVENT_CLASS", "EVENT_TYPE")
 
@@ -65,6 +65,12 @@ def select_cuts(
         Keep zenith angles up to this, which removes the Earth's limb.
     event_class, event_types
         Names such as "SOURCE" and ["FRONT", "BACK"], or masks such as 128 and 3.
+
+    Examples
+    --------
+    >>> cuts = select_cuts(energy=["1 GeV", "100 GeV"], event_class="SOURCE", event_types="FRONT")
+    >>> cuts.energy, cuts.event_class, cuts.event_type
+    ((1000.0, 100000.0), 128, 1)
     """
     return Cuts(
         cone=cone if cone and cone.radius < 180 else None,
@@ -77,7 +83,7 @@ def select_cuts(
 
 
 def as_time_range(time: Sequence[Any]) -> Range:
-    limits = [mission_time(each) for each in time]
+    limits = [mission_time(limit) for limit in time]
     if len(limits) != 2 or limits[0] >= limits[1]:
         raise InputError("a time range is [start, stop] with start < stop.")
     return limits[0], limits[1]
@@ -91,7 +97,13 @@ class _File:
 
 
 class PhotonFiles:
-    """FT1 files or stores whose headers have been read. Open them once, and read many fields."""
+    """FT1 files or stores whose headers have been read. Open them once, and read many cones.
+
+    Parameters
+    ----------
+    files
+        Paths, glob patterns or list files.
+    """
 
     def __init__(self, files: FileNames) -> None:
         paths, opened = expand_files(files), []
@@ -120,23 +132,23 @@ class PhotonFiles:
         covered = tuple(self._narrowed(file, wanted, good_times) for file in self._files)
         in_time = tuple(file for file in covered if len(file.times))
         if not in_time:
-            held = Intervals.union([file.coverage.times for file in self._files])
+            times = Intervals.union([file.coverage.times for file in self._files])
             raise InputError(
-                f"no good time is left of the photons' {held}. Check the time range and the filter."
+                f"no good time is left of the photons' {times}. Check the time range and filter."
             )
         return in_time
 
     @staticmethod
     def _narrowed(file: _File, wanted: Cuts, good_times: Intervals | None) -> Coverage:
-        own = file.coverage
+        stated = file.coverage
         with about(file.table.path):
-            cuts = own.cuts.narrowed(replace(wanted, zenith=Cuts.zenith))
+            cuts = stated.cuts.narrowed(replace(wanted, zenith=Cuts.zenith))
         if cuts.energy[0] >= cuts.energy[1]:  # the file plays no part; errors cite its own range
-            cuts = replace(cuts, energy=own.cuts.energy)
-        times = own.times if wanted.time == Cuts.time else own.times.clipped(*wanted.time)
+            cuts = replace(cuts, energy=stated.cuts.energy)
+        times = stated.times if wanted.time == Cuts.time else stated.times.clipped(*wanted.time)
         if good_times is not None and good_times is not times:
             times = times & good_times.clipped(*times.span)
-        return replace(own, cuts=cuts, times=times)
+        return replace(stated, cuts=cuts, times=times)
 
     def blocks(
         self, wanted: Cuts, good_times: Intervals | None, columns: Sequence[Column]
@@ -158,8 +170,8 @@ class PhotonFiles:
             rows = each_once(rows)
         directions = np.empty((3, len(rows)))
 
-        def convert(part: slice) -> None:
-            directions[:, part] = unit_vectors(rows["RA"][part], rows["DEC"][part])
+        def convert(piece: slice) -> None:
+            directions[:, piece] = unit_vectors(rows["RA"][piece], rows["DEC"][piece])
 
         thread_map(convert, pieces(len(rows), 2**14))
         return Photons(
@@ -180,7 +192,7 @@ def _open(path: Path) -> _File:
         table.require(*IDENTITY, "ZENITH_ANGLE")
         cuts = Cuts.from_header(events.header)
         times = times_in(hdus).clipped(*cuts.time)
-        coverage = Coverage(path.name, cuts, times, events.header.get("SIMULATE") is True)
+        coverage = Coverage(path.name, cuts, times, is_simulated(hdus))
         return _File(table, coverage, SkyIndex.in_file(hdus))
 
 
@@ -201,10 +213,10 @@ def _blocks_of(
 
 def _still_to_apply(file: _File, wanted: Cuts) -> Cuts:
     """`wanted` without the masks that the file has been through already."""
-    own, types = file.coverage.cuts, type_cut(wanted.event_type)
+    stated, types = file.coverage.cuts, type_cut(wanted.event_type)
     masks = {
-        "EVENT_CLASS": None if wanted.event_class == own.event_class else wanted.event_class,
-        "EVENT_TYPE": None if types == own.event_type else types,
+        "EVENT_CLASS": None if wanted.event_class == stated.event_class else wanted.event_class,
+        "EVENT_TYPE": None if types == stated.event_type else types,
     }
     with about(file.table.path):
         file.table.require(*(name for name, mask in masks.items() if mask))

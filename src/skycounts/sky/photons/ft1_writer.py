@@ -1,16 +1,16 @@
 """Write FT1 files and photon stores, in memory that does not grow with the number of photons."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from astropy.io import fits
 
 from skycounts.core.arrays import Ints
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.io.fitsfile import new_file
+from skycounts.sky.io.fitsfile import mark_simulated, new_file
 from skycounts.sky.io.long_tables import Column, Rows, row_type, take
 from skycounts.sky.io.table_stream import stream_table
 from skycounts.sky.photons.coverage import Coverage, combined
@@ -39,16 +39,12 @@ def write_photons(
     rows = np.empty(len(photons), row_type(_COLUMNS))
     rows["RA"], rows["DEC"] = photons.lon_lat("icrs")
     rows["L"], rows["B"] = photons.lon_lat("galactic")
-    rows["ENERGY"], rows["TIME"], rows["ZENITH_ANGLE"] = (
-        photons.energy,
-        photons.time,
-        photons.zenith,
-    )
+    rows["ENERGY"], rows["TIME"] = photons.energy, photons.time
+    rows["ZENITH_ANGLE"] = photons.zenith
     rows["EVENT_CLASS"], rows["EVENT_TYPE"] = photons.event_class, photons.event_type
-    held = photons.held()
-    held = Coverage(held.name, held.cuts, held.times, simulated or held.simulated)
+    coverage = replace(photons.completeness(), simulated=simulated or photons.simulated)
     with new_file(path, overwrite) as scratch:
-        _write(scratch, _COLUMNS, held, [take(rows, np.argsort(photons.time, kind="stable"))])
+        _write(scratch, _COLUMNS, coverage, [take(rows, np.argsort(photons.time, kind="stable"))])
 
 
 def write_selection(
@@ -60,11 +56,11 @@ def write_selection(
     overwrite: bool = False,
 ) -> int:
     """Copy the photons that pass, with all their columns, in order of time. Returns how many."""
-    held, columns = combined(files.coverage(wanted, good_times), wanted), files.columns()
+    coverage, columns = combined(files.coverage(wanted, good_times), wanted), files.columns()
     with new_file(path, overwrite) as scratch:
-        write = partial(_write, scratch, columns, held)
+        write = partial(_write, scratch, columns, coverage)
         blocks = partial(files.blocks, wanted, good_times, columns)
-        return with_each_once(write, blocks, held.times, scratch.parent)
+        return with_each_once(write, blocks, coverage.times, scratch.parent)
 
 
 def write_store(
@@ -76,7 +72,7 @@ def write_store(
     overwrite: bool = False,
 ) -> int:
     """Write the photons that pass as a store: an FT1 file sorted by position, with an index."""
-    held, columns = combined(files.coverage(wanted, good_times), wanted), files.columns(_STORED)
+    coverage, columns = combined(files.coverage(wanted, good_times), wanted), files.columns(_STORED)
     counts = np.zeros(N_CELLS, dtype=np.int64)
 
     def by_cell(rows: Rows) -> Rows:
@@ -91,27 +87,31 @@ def write_store(
     with new_file(path, overwrite) as scratch:
         blocks = files.blocks(wanted, good_times, columns)
         groups = grouped(blocks, bucket, N_CELLS // _CELLS_PER_BUCKET, scratch.parent)
-        count = _write(scratch, columns, held, map(by_cell, groups))
+        count = _write(scratch, columns, coverage, map(by_cell, groups))
         _append(scratch, SkyIndex(counts).table())
     return count
 
 
-def _write(path: Path, columns: Sequence[Column], held: Coverage, blocks: Iterable[Rows]) -> int:
-    keywords: dict[str, Any] = mission_keywords(held.times) | {"EQUINOX": 2000.0, "RADECSYS": "FK5"}
-    if held.simulated:
-        keywords["SIMULATE"] = True
+def _write(
+    path: Path, columns: Sequence[Column], coverage: Coverage, blocks: Iterable[Rows]
+) -> int:
+    keywords = fits.Header(
+        mission_keywords(coverage.times) | {"EQUINOX": 2000.0, "RADECSYS": "FK5"}
+    )
+    if coverage.simulated:
+        mark_simulated(keywords)
     responses = [name for name, _, _ in columns if name.startswith("DIFRSP")]
     header = {
         **keywords,
         **{"HDUCLASS": "OGIP", "HDUCLAS1": "EVENTS", "HDUCLAS2": "ALL"},
-        **held.cuts.keywords(),
-        "PASS_VER": held.cuts.version or "P8R3",
+        **coverage.cuts.keywords(),
+        "PASS_VER": coverage.cuts.version or "P8R3",
         **dict.fromkeys(responses, "NONE"),
         "NDIFRSP": len(responses),
     }
     with stream_table(path, "EVENTS", columns, header, keywords) as add:
         count = sum(map(add, blocks))
-    _append(path, gti_table(held.times))
+    _append(path, gti_table(coverage.times))
     return count
 
 

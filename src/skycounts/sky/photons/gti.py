@@ -13,14 +13,18 @@ from skycounts.sky.intervals import Intervals
 from skycounts.sky.io.fitsfile import extension, open_fits
 
 _EPOCH = datetime(2001, 1, 1, tzinfo=UTC)
-_AFTER_LEAP_SECONDS = [
-    datetime(year, month, 1, tzinfo=UTC)
-    for year, month in [(2006, 1), (2009, 1), (2012, 7), (2015, 7), (2017, 1)]
-]
 
 
 def mission_time(time: float | str | date) -> float:
-    """Mission elapsed time (MET) in s, from that number or from an ISO date (UTC by default)."""
+    """Mission elapsed time (MET) in s, from that number or from an ISO date (UTC by default).
+
+    MET counts from 2001-01-01 UTC, leap seconds included.
+
+    Examples
+    --------
+    >>> mission_time("2008-08-04T15:43:36")
+    239557417.0
+    """
     try:
         seconds = float(str(time).removesuffix("s"))
     except ValueError:
@@ -30,9 +34,11 @@ def mission_time(time: float | str | date) -> float:
             raise InputError(
                 f"'{time}' is neither a mission time in s nor a date such as 2021-06-12T12:00."
             ) from None
-        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-        leaps = sum(moment >= leap for leap in _AFTER_LEAP_SECONDS)
-        return (moment - _EPOCH).total_seconds() + leaps
+        from astropy.utils.iers import LeapSeconds
+
+        moment, leaps = moment.replace(tzinfo=moment.tzinfo or UTC), LeapSeconds.from_erfa()
+        passed = (datetime(y, m, 1, tzinfo=UTC) for y, m in leaps.iterrows("year", "month"))
+        return (moment - _EPOCH).total_seconds() + sum(_EPOCH < leap <= moment for leap in passed)
     if np.isnan(seconds):
         raise InputError("a time cannot be NaN.")
     return seconds

@@ -2,23 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skycounts.core.arrays import Bools, Floats, Ints
 from skycounts.core.errors import InputError
-from skycounts.core.units import QuantityLike, mev
+from skycounts.core.units import QuantityLike, in_unit, mev, strip_units
 from skycounts.sky.frames import rotate
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.photons.coverage import ALL_SKY, Coverage, combined, require_coverage
+from skycounts.sky.photons.coverage import Coverage, combined, require_coverage
 from skycounts.sky.photons.cuts import Cuts, Range
 from skycounts.sky.photons.event_bits import ALL_TYPES, TypesLike, type_mask
-from skycounts.sky.sphere import Cone, lon_lat, unit_vectors, vectors_of
-
-if TYPE_CHECKING:
-    from astropy.coordinates import SkyCoord
+from skycounts.sky.sphere import ALL_SKY, Cone, PositionLike, directions_of, lon_lat, unit_vectors
 
 COORDINATES = {"icrs": ("RA", "DEC"), "galactic": ("L", "B")}
 
@@ -28,6 +25,14 @@ class Photons:
     """Directions and energies, with the sky and energies that the list is complete for.
 
     Get one from `read_photons`, `Photons.from_arrays` or `Photons.from_columns`.
+
+    Examples
+    --------
+    >>> from astropy import units as u
+    >>> from astropy.coordinates import SkyCoord
+    >>> photons = Photons.from_arrays(SkyCoord([10, 11], [5, 5], unit="deg"), [2, 30] * u.GeV)
+    >>> photons.where(photons.energy > 1e4).energy.tolist()
+    [30000.0]
     """
 
     directions: Floats  # ICRS unit vectors, shape (3, n)
@@ -37,46 +42,48 @@ class Photons:
     columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # by their FT1 names
     within: Cone | None = None  # the cone that was cut out of the files
 
+    def __post_init__(self) -> None:
+        strip_units(self, energy="MeV", max_zenith="deg")
+        object.__setattr__(self, "directions", directions_of(self.directions))
+
     @classmethod
     def from_arrays(
         cls,
-        positions: "SkyCoord",
+        positions: PositionLike,
         energies: QuantityLike,
         *,
         cone: Cone | None = None,
         energy_range: QuantityLike = None,
     ) -> Self:
         """A list that is complete within `cone` and `energy_range` (default: everywhere)."""
-        directions, energy = vectors_of(positions), mev(energies)
+        directions, energy = directions_of(positions), mev(energies)
         _require_one_each(directions, energy)
-        cuts = Cuts(cone=cone)
-        if energy_range is not None:
-            cuts = replace(cuts, energy=as_energy_range(energy_range))
-        coverage = Coverage("the photon list", cuts, Intervals.merged([0], [1]))
+        limits = Cuts.energy if energy_range is None else as_energy_range(energy_range)
+        coverage = Coverage("the photon list", Cuts(cone, limits), Intervals.merged([0], [1]))
         return cls(directions, energy, (coverage,))
 
     @classmethod
     def from_columns(
         cls,
-        directions: Floats,
-        energy: Floats,
+        directions: PositionLike,
+        energy: QuantityLike,
         *,
         time: ArrayLike,
         cuts: Cuts,
         times: Intervals,
         event_type: ArrayLike = ALL_TYPES,
         event_class: ArrayLike = 128,
-        zenith: ArrayLike = 0.0,
+        zenith: QuantityLike = 0.0,
         version: str = "P8R3",
     ) -> Self:
         """A list with all that an FT1 file needs, from plain arrays in MeV, s and deg.
 
         One number stands for all photons. `cuts` and `times` say what the list is complete for.
         """
-        _require_one_each(directions, energy)
+        _require_one_each(directions := directions_of(directions), energy := in_unit("MeV", energy))
         given = {
-            "TIME": np.asarray(time, dtype=float),
-            "ZENITH_ANGLE": np.asarray(zenith, dtype=float),
+            "TIME": in_unit("s", time),
+            "ZENITH_ANGLE": in_unit("deg", zenith),
             "EVENT_CLASS": np.asarray(event_class, dtype=np.int64),
             "EVENT_TYPE": np.asarray(event_type, dtype=np.int64),
         }
@@ -101,14 +108,17 @@ class Photons:
 
     @property
     def zenith(self) -> Floats:
+        """The zenith angle, in deg."""
         return self._column("ZENITH_ANGLE").astype(float)
 
     @property
     def event_class(self) -> Ints:
+        """The bit mask of each photon's classes."""
         return self._column("EVENT_CLASS").astype(np.int64)
 
     @property
     def event_type(self) -> Ints:
+        """The bit mask of each photon's types."""
         return self._column("EVENT_TYPE").astype(np.int64)
 
     def lon_lat(self, frame: str) -> tuple[Floats, Floats]:
@@ -118,6 +128,7 @@ class Photons:
         return lon_lat(rotate(self.directions, "icrs", frame))
 
     def where(self, keep: Bools) -> Self:
+        """The photons for which `keep` is true."""
         return replace(
             self,
             directions=self.directions[:, keep],
@@ -126,6 +137,7 @@ class Photons:
         )
 
     def of_types(self, event_types: TypesLike) -> Self:
+        """The photons of some event types, such as "FRONT" or ["PSF2", "PSF3"]."""
         wanted = Cuts(event_type=(mask := type_mask(event_types)))
         coverage = tuple(replace(file, cuts=file.cuts.narrowed(wanted)) for file in self.coverage)
         return replace(self.where(self.event_type & mask != 0), coverage=coverage)
@@ -141,6 +153,7 @@ class Photons:
 
     @property
     def simulated(self) -> bool:
+        """Whether any of the files is marked as simulated."""
         return any(file.simulated for file in self.coverage)
 
     @property
@@ -148,26 +161,26 @@ class Photons:
         """The good times."""
         return combined(self.coverage, Cuts(cone=self.within), whole=False).times
 
-    def held(self, field: Cone | None = None) -> Coverage:
+    def completeness(self, region: Cone | None = None) -> Coverage:
         """The cuts and good times of the list as a whole.
 
-        Raises unless it is complete in them, or at least in their part inside `field`.
+        Raises unless it is complete in them, or at least in their part inside `region`.
         """
         zenith = Cuts.zenith if self.max_zenith is None else (0.0, self.max_zenith)
         cone = self.cone if self.within else None
-        if self.within and cone and not (field and self.within.covers(field)):
+        if self.within and cone and not (region and self.within.covers(region)):
             self._require_within(cone)
         return combined(self.coverage, Cuts(cone=cone, zenith=zenith))
 
-    def require_coverage(self, field: Cone, energy: Range) -> None:
-        """Raise, saying what would fit, unless the list is complete in `field` and `energy`."""
-        require_coverage(self.coverage, field, energy, self.max_zenith)
-        self._require_within(field)
+    def require_coverage(self, region: Cone, energy: QuantityLike) -> None:
+        """Raise, saying what would fit, unless the list is complete in `region` and `energy`."""
+        require_coverage(self.coverage, region, Cuts(energy=energy).energy, self.max_zenith)
+        self._require_within(region)
 
-    def _require_within(self, field: Cone) -> None:
-        if self.within and not self.within.covers(field):
+    def _require_within(self, region: Cone) -> None:
+        if self.within and not self.within.covers(region):
             raise InputError(
-                f"the photons were selected within {self.within}, which does not match {field}. "
+                f"the photons were selected within {self.within}, which does not match {region}. "
                 "Select a cone that lies inside the files' own, and that holds the field."
             )
 

@@ -16,7 +16,8 @@ from skycounts.commands.settings.position import Position
 from skycounts.core.errors import InputError, about
 from skycounts.lat.pointing.livetime_sum import MAX_BINS, MAX_NSIDE
 from skycounts.sky.energy import EnergyBins
-from skycounts.sky.maps.cubes import Grid, read_cube
+from skycounts.sky.maps.cubes import read_cube
+from skycounts.sky.maps.grid import Grid
 from skycounts.sky.maps.healpix import HealpixGrid, as_frame
 from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.cuts import Cuts
@@ -70,30 +71,30 @@ class StepConfig(Config):
     map: MapSettings | None = None
     livetime_cube: LivetimeSettings = LivetimeSettings()
 
-    def bins(self, held: Cuts) -> EnergyBins:
+    def bins(self, cuts: Cuts) -> EnergyBins:
         with about("energy_bins"):
             if isinstance(self.energy_bins, list):
                 return EnergyBins(self.energy_bins * u.MeV)
-        low, high = self.selection.energy or held.energy
+        low, high = self.selection.energy or cuts.energy
         if not 0 < low < high < np.inf:
             raise InputError("selection.energy is needed, since no file states a range. Add it.")
         count = self.energy_bins or max(round(_BINS_PER_DECADE * np.log10(high / low)), 1)
         return EnergyBins.logarithmic(low * u.MeV, high * u.MeV, count)
 
-    def center(self, held: Cuts) -> SkyCoord:
+    def center(self, cuts: Cuts) -> SkyCoord:
         if position := (self.map and self.map.center) or self.selection.center:
             return position.coordinate()
-        if held.cone is None:
+        if cuts.cone is None:
             raise InputError("selection.center is needed, since no file states one. Add it.")
-        return SkyCoord(held.cone.ra, held.cone.dec, unit="deg")
+        return SkyCoord(cuts.cone.ra, cuts.cone.dec, unit="deg")
 
-    def grid(self, held: Cuts) -> Grid:
+    def grid(self, cuts: Cuts) -> Grid:
         if not (settings := self.map):
             raise InputError("map: this is required. Add it, as in 'map: {width: 10 deg}'.")
         if settings.like:
             stated = settings.frame if "frame" in settings.model_fields_set else None
             return read_cube(settings.like, stated).grid
-        center = self.center(held) if settings.width else None
+        center = self.center(cuts) if settings.width else None
         with about("map"):
             if not settings.width:
                 return HealpixGrid(settings.nside or 0, as_frame(settings.frame))
