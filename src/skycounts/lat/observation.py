@@ -148,9 +148,8 @@ class Observation:
         stored = self.livetime or self.exposure
         times = self.time_limit or (stored.times if stored else None) or Intervals.merged([], [])
         event_class = self.cuts.event_class or (parse_name(self.irfs)[1] if self.irfs else None)
-        cuts = replace(
-            self.cuts, event_class=event_class, event_type=type_cut(self.cuts.event_type)
-        )
+        types = type_cut(self.cuts.event_type)
+        cuts = replace(self.cuts, event_class=event_class, event_type=types)
         return Coverage("the selection", cuts, times.clipped(*self.cuts.time))
 
     held = coverage
@@ -214,9 +213,8 @@ class Observation:
         elif livetime is None and self.spacecraft:
             livetime = self._livetime_of(coverage, [cone or self.cuts.cone or ALL_SKY])
         if not (last and last.responses is responses and last.livetime is livetime):
-            last = self._recent.instrument = Instrument(
-                responses, livetime, self.exposure, self.psf
-            )
+            last = Instrument(responses, livetime, self.exposure, self.psf)
+        self._recent.instrument = last
         return last, (*last.notes, *notes)
 
     def field(self, cone: Cone | None = None) -> ConeData:

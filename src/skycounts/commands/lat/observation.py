@@ -6,7 +6,7 @@ from typing import Any
 from skycounts.commands.settings.lat import FileSelection, InstrumentData, PhotonData, Selection
 from skycounts.core.arrays import Ints
 from skycounts.core.errors import InputError
-from skycounts.lat.energy_band import BandMaps, band_maps
+from skycounts.lat.energy_band import SPECTRAL_INDEX, BandMaps, band_maps
 from skycounts.lat.observation import Observation
 from skycounts.lat.pointing.filters import STANDARD_FILTER
 from skycounts.lat.pointing.livetime import read_livetime
@@ -20,9 +20,7 @@ from skycounts.sky.photons.ft1 import PhotonFiles
 from skycounts.sky.photons.gti import read_good_times
 
 
-def open_observation(
-    data: PhotonData | InstrumentData, selection: Selection | FileSelection
-) -> Observation:
+def open_observation(data: InstrumentData, selection: FileSelection) -> Observation:
     """Open the files. Photons and spacecraft rows are read only when a field is taken."""
     if selection.filter not in (STANDARD_FILTER, "T") and not data.spacecraft:
         raise InputError("selection.filter acts on spacecraft files. Name them in data.spacecraft.")
@@ -48,7 +46,7 @@ def healpix_inputs(
     selection: Selection,
     grid: HealpixGrid,
     pixels: Ints | None = None,
-    index: float = 2.0,
+    index: float = SPECTRAL_INDEX,
 ) -> BandMaps:
     """Counts, and exposure and PSF weighted with dN/dE ~ E^-`index`: see `lat.band_maps`."""
     return band_maps(open_observation(data, selection), grid, pixels, index)

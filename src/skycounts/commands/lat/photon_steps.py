@@ -15,6 +15,7 @@ from skycounts.sky.photons.ft1 import read_photons
 from skycounts.sky.photons.ft1_writer import write_selection, write_store
 
 _COUNTS = "counts.fits"
+_WRITERS = {"select": (write_selection, "events.fits"), "store": (write_store, "store.fits")}
 _MOST_PHOTONS_DRAWN = 1_000_000
 
 
@@ -27,9 +28,7 @@ def run_store(config: StepConfig, out: Path, overwrite: bool = False) -> Outcome
 
 
 def _copy_photons(step: str, config: StepConfig, out: Path, overwrite: bool) -> Outcome:
-    write, name = (
-        (write_store, "store.fits") if step == "store" else (write_selection, "events.fits")
-    )
+    write, name = _WRITERS[step]
     with start_run(f"lat {step}", config, out, overwrite) as run:
         observation, path = _open(config), run.folder.file(name)
         count = write(path, observation.files(), observation.cuts, observation.time_limit)

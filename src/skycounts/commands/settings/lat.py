@@ -42,7 +42,7 @@ EnergyRange = Annotated[tuple[MeV, MeV], AfterValidator(lambda pair: as_energy_r
 NominalExposure = Annotated[float, in_unit("cm2 s"), with_unit("cm2 s"), Field(gt=0)]
 
 
-class _Instrument(Settings):
+class InstrumentData(Settings):
     spacecraft: FitsFiles | None = None
     """FT2 files. They give the good times, and the livetime unless `livetime` does."""
     livetime: InputFile | None = None
@@ -61,6 +61,8 @@ class _Instrument(Settings):
     """A PSF table, such as gtpsf's, to use in place of a computed one."""
     allow_zenith_mismatch: bool = False
     """Accept a livetime or exposure cube with another zenith cut than the photons'."""
+    events: FitsFiles | None = None
+    """Optional here: the photons that the result is for, and is checked against."""
 
     @model_validator(mode="after")
     def _one_source_of_livetime(self) -> Self:
@@ -73,17 +75,12 @@ class _Instrument(Settings):
         return any((self.spacecraft, self.livetime, self.nominal_exposure, self.exposure))
 
 
-class PhotonData(_Instrument):
+class PhotonData(InstrumentData):
     events: FitsFiles
     """FT1 photon files or a store: a path, a glob pattern or a list file, or a list of those."""
 
 
-class InstrumentData(_Instrument):
-    events: FitsFiles | None = None
-    """Optional here: the photons that the result is for, and is checked against."""
-
-
-class _Cuts(Settings):
+class FileSelection(Settings):
     center: Position | None = None
     radius: Annotated[Degrees, Field(gt=0, le=180)] | None = None
     """With `center`, keep the photons in this cone."""
@@ -101,6 +98,8 @@ class _Cuts(Settings):
     """Also drop the times when any of the cone is beyond `max_zenith`."""
     good_times: InputFile | None = None
     """Any LAT file with a GTI table: keep only its times."""
+    energy: EnergyRange | None = None
+    """Keep low < energy <= high. Default: all that the files hold."""
 
     @model_validator(mode="after")
     def _whole_cone(self) -> Self:
@@ -115,10 +114,10 @@ class _Cuts(Settings):
             return Cone(self.center.ra % 360, self.center.dec, self.radius)
         return Cone.around(self.center.coordinate(), self.radius)
 
-    def _cuts(self, energy: Range | None) -> Cuts:
+    def cuts(self) -> Cuts:
         return select_cuts(
             cone=self.cone(),
-            energy=None if energy is None else energy * u.MeV,
+            energy=None if self.energy is None else self.energy * u.MeV,
             time=self.time,
             max_zenith=self.max_zenith,
             event_class=self.event_class,
@@ -126,17 +125,6 @@ class _Cuts(Settings):
         )
 
 
-class Selection(_Cuts):
+class Selection(FileSelection):
     energy: EnergyRange = (1e3, 1e5)
     """Keep low < energy <= high."""
-
-    def cuts(self) -> Cuts:
-        return self._cuts(self.energy)
-
-
-class FileSelection(_Cuts):
-    energy: EnergyRange | None = None
-    """Keep low < energy <= high. Default: all that the files hold."""
-
-    def cuts(self) -> Cuts:
-        return self._cuts(self.energy)

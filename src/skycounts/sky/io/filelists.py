@@ -56,13 +56,10 @@ def _matches(name: str, base: Path) -> list[Path]:
 
 def _listed_in(path: Path) -> list[Path]:
     with about(path):
-        try:
-            small = path.stat().st_size <= _MAX_LIST_BYTES
-            text = path.read_text(encoding="utf-8-sig") if small else ""
-        except UnicodeDecodeError:
-            text = ""
+        small = path.stat().st_size <= _MAX_LIST_BYTES
+        text = path.read_text(encoding="utf-8-sig", errors="replace") if small else ""
         lines = [line.strip() for line in text.splitlines()]
         names = [line.strip("\"'") for line in lines if line and not line.startswith("#")]
-        if not names or "\0" in text:
+        if not names or {"\0", "\ufffd"} & set(text):
             raise InputError("neither a FITS file nor a UTF-8 list of files. Is it truncated?")
         return [match for name in names for match in _matches(name, path.parent)]

@@ -26,9 +26,7 @@ def to_gammapy(source: HealpixMap | Cube, unit: str = "") -> Any:
     if isinstance(grid, WcsGrid):
         geometry = maps.WcsGeom(grid.wcs.deepcopy(), grid.shape[::-1], axes=axes)
     else:
-        geometry = maps.HpxGeom.create(
-            npix_to_nside(grid.size), nest=False, frame=grid.frame, axes=axes
-        )
+        geometry = maps.HpxGeom(npix_to_nside(grid.size), False, grid.frame, axes=axes)
     return maps.Map.from_geom(geometry, data=np.array(source.values, dtype=float), unit=unit)
 
 

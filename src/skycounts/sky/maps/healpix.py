@@ -39,11 +39,9 @@ def as_frame(name: str) -> Frame:
 
 
 def as_ordering(name: str) -> Ordering:
-    if name.lower() == "ring":
-        return "ring"
-    if name.lower() in ("nested", "nest"):
-        return "nested"
-    raise unknown("ordering", name, ["ring", "nested"])
+    if name.lower() not in ("ring", "nested", "nest"):
+        raise unknown("ordering", name, ["ring", "nested"])
+    return "ring" if name.lower() == "ring" else "nested"
 
 
 @dataclass(frozen=True)
@@ -69,6 +67,8 @@ class HealpixGrid:
 
     nside: int
     frame: Frame = "galactic"
+    cone = ALL_SKY
+    rim = frozen(np.empty((3, 0)))
 
     def __post_init__(self) -> None:
         if not 1 <= self.nside <= MAX_NSIDE or self.nside & (self.nside - 1):
@@ -82,16 +82,6 @@ class HealpixGrid:
     def shape(self) -> tuple[int]:
         """Of one map."""
         return (self.size,)
-
-    @property
-    def cone(self) -> Cone:
-        """The whole sky."""
-        return ALL_SKY
-
-    @property
-    def rim(self) -> Floats:
-        """No directions: the grid has no edge."""
-        return np.empty((3, 0))
 
     @property
     def directions(self) -> Floats:
