@@ -1,7 +1,6 @@
 """The cases of `sky`, of `lat` up to the instrument, and of diffuse emission in a band."""
 
 import numpy as np
-from astropy.io import fits
 from synthetic_lat import spacecraft_rows, write_caldb, write_spacecraft
 
 from skycounts import emission, lat, sky
@@ -111,7 +110,6 @@ def diffuse(q, folder):
     nodes = np.geomspace(1e2, 1e6, 5)
     planes = np.outer(nodes**-2.0, 2 + HEALPIX.vectors(np.arange(HEALPIX.size))[0])
     sky.write_cube(folder / "model.fits", sky.Cube(HEALPIX, planes, nodes))
-    fits.setval(folder / "model.fits", "EXTNAME", value="SKYMAP", ext=1)
     band = emission.DiffuseBand(folder / "model.fits", q([2, 12], "GeV"))
     return [band.intensity(places(q)), emission.AnalyticDiffuse().intensity(places(q))]
 

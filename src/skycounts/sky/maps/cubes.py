@@ -17,7 +17,7 @@ from skycounts.core.units import strip_units
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.io.fitsfile import extension, is_simulated, mark_simulated, new_file, open_fits
-from skycounts.sky.maps.grid import Grid as Grid
+from skycounts.sky.maps.grid import Grid
 from skycounts.sky.maps.healpix import HealpixGrid, require_healpix
 from skycounts.sky.maps.healpix_files import healpix_hdu, healpix_maps, healpix_table
 from skycounts.sky.maps.wcs import WcsGrid

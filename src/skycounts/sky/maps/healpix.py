@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from skycounts.core.arrays import Bools, Complexes, Floats, Ints, frozen
 from skycounts.core.errors import InputError, unknown
 from skycounts.core.units import QuantityLike, in_unit, scalar_in
-from skycounts.sky.frames import Frame as Frame
-from skycounts.sky.frames import rotate
+from skycounts.sky.frames import Frame, rotate
 from skycounts.sky.sphere import (
     ALL_SKY,
     Cone,
