@@ -9,11 +9,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from skycounts.commands.settings.base import as_list
+from skycounts.commands.settings.base import as_list, config_path, is_promised
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.emission.sources.source import find_file
 from skycounts.emission.sources.spectral_forms import parameter_names
-from skycounts.sky.io.filelists import resolve_path
 
 # They steer fermipy's files, its numerical methods, or commands that are not run here.
 _NO_EFFECT = {
@@ -169,14 +168,18 @@ def translate_fermipy(
 
 
 def _folders(base: Path, *names: Any) -> list[Path]:
-    return [resolve_path(str(name), base) for name in names]
+    return [config_path(str(name), base) for name in names]
+
+
+def _exists(path: Path) -> bool:
+    return os.path.isfile(path) or is_promised(path)  # noqa: PTH113
 
 
 def _located(keys: _Keys, key: str, folders: list[Path]) -> Path | None:
     if (name := keys.one(key)) is None:
         return None
-    stated = resolve_path(str(name), folders[0])
-    if file := stated if os.path.isfile(stated) else find_file(str(name), folders):  # noqa: PTH113
+    stated = config_path(str(name), folders[0])
+    if file := stated if _exists(stated) else find_file(str(name), folders):
         return file.resolve()
     raise InputError(
         f"{keys.name(key)}: no such file: {name}. Set its variables, or put it beside the "
@@ -252,7 +255,7 @@ def _sources(model: _Keys, folder: Path, center: Any) -> dict[str, Any]:
         if key in result:
             raise InputError("model.catalogs: give at most one catalogue and one XML file.")
         result[key], files = name, _CATALOGS.get(name, [name])
-        if not os.path.isfile(resolve_path(name, folder)):  # noqa: PTH113
+        if not _exists(config_path(name, folder)):
             result[key] = next(filter(None, (find_file(file, folders) for file in files)), None)
             if not result[key]:
                 raise InputError(
@@ -261,7 +264,7 @@ def _sources(model: _Keys, folder: Path, center: Any) -> dict[str, Any]:
                 )
             result[key] = result[key].resolve()
         if key == "catalog":
-            file = resolve_path(result[key], folder)
+            file = config_path(result[key], folder)
             years = [
                 n for r, n in _ARCHIVES.items() if file.name.removesuffix(".gz") in _CATALOGS[r]
             ]
