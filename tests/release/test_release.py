@@ -92,7 +92,7 @@ def test_a_store_gives_every_photon_and_any_cone(folders):
     rows = fits.getdata(folders["lat select"][0] / "events.fits", "EVENTS")
     np.testing.assert_array_equal(np.sort(sky.read_photons(store).energy), np.sort(rows["ENERGY"]))
     places = SkyCoord(rows["RA"].astype(float), rows["DEC"].astype(float), unit="deg")
-    center = SkyCoord(np.median(places.ra), np.median(places.dec))
+    center = places[0]
     inside = rows["ENERGY"][places.separation(center).deg <= 2]
     found = sky.read_photons(store, cone=sky.Cone.around(center, 2)).energy
     assert 0 < len(inside) < len(rows)
