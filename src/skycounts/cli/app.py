@@ -53,8 +53,8 @@ def main(
 def demo(out: Out = None, seed: Seed = None, overwrite: Overwrite = False) -> None:
     """Run both analyses on a small simulated sky. Needs no download."""
     with friendly():
-        from skycounts.commands.demo import run_demo
         from skycounts.commands.settings.base import Config
+        from skycounts.papers.demo import run_demo
 
         outcome = run_demo(Config(seed=seed or 0), run_folder(out, "demo"), overwrite)
     show(outcome)

@@ -1,6 +1,6 @@
 from .checks.perturbations import inject as inject
-from .checks.perturbations import posterior_predictive as posterior_predictive
 from .checks.perturbations import split_hemispheres as split_hemispheres
+from .checks.predictive import posterior_predictive as posterior_predictive
 from .fit import ModelComparison as ModelComparison
 from .fit import ModelFit as ModelFit
 from .fit import compare_models as compare_models
@@ -12,6 +12,8 @@ from .likelihoods.histogram import FluxPDF as FluxPDF
 from .likelihoods.histogram import HistogramLikelihood as HistogramLikelihood
 from .likelihoods.joint import JointLikelihood as JointLikelihood
 from .likelihoods.joint import JointModel as JointModel
+from .likelihoods.kinds import Histogram as Histogram
+from .likelihoods.kinds import Pixels as Pixels
 from .likelihoods.pixels import PixelLikelihood as PixelLikelihood
 from .mocks.calibrate import calibrate as calibrate
 from .mocks.calibration import Calibration as Calibration

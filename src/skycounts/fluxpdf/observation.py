@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Bools, Floats, Ints, frozen
 from skycounts.core.errors import InputError, about
-from skycounts.core.units import QuantityLike, degrees, values_in
+from skycounts.core.units import QuantityLike, degrees, in_unit
 from skycounts.fluxpdf.kernels.fractions import FluxFractions, flux_fractions
 from skycounts.sky.maps.flat import FlatGrid
-from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap
+from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap, require_healpix
 from skycounts.sky.psf import RadialPSF
 from skycounts.sky.regions import Region
 
@@ -46,7 +46,24 @@ class Observation:
     pixel_size
         For a 2-D array of counts with a `RadialPSF`: the side of its square pixels.
 
-    The arrays that you pass are never changed.
+    Attributes
+    ----------
+    pixels
+        The numbers of the region's pixels, rising: RING numbers, or indices of the flat array.
+        All other arrays of an observation and its models are in this order.
+    relative_exposure
+        Each pixel's exposure over the region's mean.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skycounts import fluxpdf, sky
+    >>> counts = sky.HealpixMap(np.ones(12 * 16**2), frame="galactic", ordering="ring")
+    >>> observation = fluxpdf.Observation(
+    ...     counts, psf=sky.GaussianPSF("0.2 deg"), exposure=4e10, region=sky.Region(radius=10)
+    ... )
+    >>> len(observation), observation.mean_exposure
+    (28, 40000000000.0)
     """
 
     def __init__(
@@ -64,7 +81,7 @@ class Observation:
             raise InputError("a PSF needs a HealpixMap of counts, or a 2-D array and pixel_size.")
         if isinstance(exposure, u.Quantity):
             with about("exposure"):
-                exposure = exposure.value * float(values_in("cm2 s", 1 * exposure.unit))
+                exposure = in_unit("cm2 s", exposure)
         self.exposure_map = exposure
         self._counts_map = None if isinstance(counts, HealpixGrid | FlatGrid) else counts
         self._select(region)
@@ -87,7 +104,13 @@ class Observation:
         return len(self.pixels)
 
     @property
+    def healpix(self) -> HealpixGrid:
+        """The grid, for jobs that need to know where on the sky each pixel is."""
+        return require_healpix(self.grid, "this")
+
+    @property
     def has_counts(self) -> bool:
+        """False for an observation that is only there to simulate."""
         return self._counts is not None
 
     @property
@@ -171,9 +194,7 @@ class Observation:
         if region is None:
             return np.ones(self.shape, dtype=bool)
         if isinstance(region, Region):
-            if not isinstance(self.grid, HealpixGrid):
-                raise InputError("a Region needs a HealpixMap of counts. Give a boolean array.")
-            return region.mask(self.grid)
+            return region.mask(require_healpix(self.grid, "a Region"))
         mask = np.asarray(region)
         if mask.dtype != bool or mask.shape != self.shape:
             raise InputError(f"the region must be booleans of shape {self.shape}, true to keep.")
@@ -184,9 +205,7 @@ def _grid_of(
     counts: Any, pixel_size: QuantityLike
 ) -> tuple[HealpixGrid | FlatGrid | None, tuple[int, ...]]:
     grid = counts.grid if isinstance(counts, HealpixMap) else counts
-    if isinstance(grid, HealpixGrid):
-        return grid, (grid.size,)
-    if isinstance(grid, FlatGrid):
+    if isinstance(grid, HealpixGrid | FlatGrid):
         return grid, grid.shape
     shape: Any = np.shape(counts)
     return None if pixel_size is None else FlatGrid(shape, degrees(pixel_size)), shape

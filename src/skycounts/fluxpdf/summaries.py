@@ -7,23 +7,13 @@ import numpy as np
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import about
-from skycounts.emission.galaxy.source_counts import SourceCounts
+from skycounts.fluxpdf.likelihoods.joint import JointModel, in_bin
 from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.fluxpdf.observation import Observation
-from skycounts.inference.posterior import summarize
-from skycounts.sky.maps.healpix import HealpixGrid
+from skycounts.inference.posterior import QUANTILES, summarize
 
 DISTINGUISHABLE = 3.0
 """Sources whose `graininess` is below this cannot be told from smooth emission."""
-
-
-def solid_angle(where: Observation) -> float | None:
-    """Of the region, in sr, if its pixels have a known size."""
-    if isinstance(where.grid, HealpixGrid):
-        return 4 * np.pi * len(where) / where.grid.size
-    return (
-        None if where.grid is None else len(where) * float(np.radians(where.grid.pixel_size)) ** 2
-    )
 
 
 def component_draws(
@@ -39,33 +29,41 @@ def component_draws(
     for name, scale in model.scales(points).items():
         with about(name):
             counts_map = model.counts_map(name, where)
-        draws[name] = own = {"counts": scale * counts_map.sum()}
+        draws[name] = sizes = {"counts": scale * counts_map.sum()}
         if where.has_counts:
-            own["flux_fraction"] = own["counts"] / max(where.counts.sum(), 1)
+            sizes["flux_fraction"] = sizes["counts"] / max(where.counts.sum(), 1)
         if where.exposure_map is not None:
-            own["flux"] = scale * np.sum(counts_map / where.relative_exposure) / where.mean_exposure
-            if area := solid_angle(where):
-                own["intensity"] = own["flux"] / area
+            exposure = where.relative_exposure * where.mean_exposure
+            sizes["flux"] = scale * np.sum(counts_map / exposure)
+            if where.grid:
+                area = len(where) * np.radians(where.grid.pixel_size) ** 2
+                sizes["intensity"] = sizes["flux"] / area
     return draws
 
 
 def summarize_components(draws: Mapping[str, Mapping[str, Floats]]) -> dict[str, Any]:
-    return {name: {key: summarize(v) for key, v in own.items()} for name, own in draws.items()}
+    return {name: {k: summarize(v) for k, v in sizes.items()} for name, sizes in draws.items()}
 
 
-def source_count_draws(
-    model: SkyModel, points: Floats, where: Observation | None = None
-) -> dict[str, SourceCounts]:
-    """Each population's dN/dS at each point, for all sources in the fitted region or `where`.
+def source_count_bands(
+    joint: JointModel, draws: Floats, region: Any = None
+) -> dict[str, tuple[Floats, Floats]]:
+    """For each population: values of S, and the `QUANTILES` of S dN/dS there, in the region.
 
-    S is in counts at the fitted region's mean exposure, so that dN/dF is that exposure times dN/dS.
+    With an exposure, S is a flux in photons / cm2 / s; without, it is in counts.
     """
-    where = model.observation if where is None else where
-    exposure, draws = where.exposure_relative_to(model.observation), {}
-    for term, counts in zip(model.populations, model.emission(points).sources, strict=True):
-        share = np.sum(model.counts_map(term.name, where) / exposure) / term.density_unit
-        draws[term.name] = counts.scaled(share)
-    return draws
+    found = {}
+    for label, model, points in joint.at(draws):
+        fitted = model.observation
+        where = fitted if region is None else fitted.elsewhere(region)
+        for term, sources in zip(model.populations, model.emission(points).sources, strict=True):
+            density = model.counts_map(term.name, where) / where.exposure_relative_to(fitted)
+            middle = np.median(sources.breaks, axis=0)
+            counts = np.geomspace(min(middle[-1], 1) / 10, middle[0] * 30, 120)
+            numbers = counts * sources.density(counts) * density.sum() / term.density_unit
+            flux = counts if fitted.exposure_map is None else counts / fitted.mean_exposure
+            found[in_bin(term.name, label)] = flux, np.quantile(numbers, [*QUANTILES.values()], 0)
+    return found
 
 
 def graininess(model: SkyModel, points: Floats) -> dict[str, Floats]:
@@ -75,12 +73,12 @@ def graininess(model: SkyModel, points: Floats) -> dict[str, Floats]:
     """
     if not model.populations:
         return {}
-    seen, scales = model.observation, model.scales(points)
-    mean = sum(scales[name].mean() * model.counts_map(name, seen) for name in scales)
+    observation, scales = model.observation, model.scales(points)
+    mean = sum(scales[name].mean() * model.counts_map(name, observation) for name in scales)
     found = {}
     for term, counts in zip(model.populations, model.emission(points).sources, strict=True):
         brightest = [counts[row].counts_at_rank(np.ones(1))[0] for row in range(len(points))]
-        added = term.density * seen.relative_exposure**2 * seen.fractions.moment(2)
+        added = term.density * observation.relative_exposure**2 * observation.fractions.moment(2)
         pull = np.sqrt(np.sum((added / np.maximum(mean, 1e-300)) ** 2) / 2)
         found[term.name] = pull * counts.moment(2, below=brightest)
     return found

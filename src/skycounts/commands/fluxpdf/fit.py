@@ -14,14 +14,12 @@ from skycounts.commands.fluxpdf.sky_models import SkyModels
 from skycounts.commands.run import Outcome, Run, start_run
 from skycounts.core.errors import InputError, about
 from skycounts.core.progress import progress
-from skycounts.fluxpdf.checks.perturbations import Predictive, posterior_predictive
+from skycounts.fluxpdf.checks.predictive import Predictive, posterior_predictive
 from skycounts.fluxpdf.fit import ModelComparison, ModelFit, compare_models
-from skycounts.fluxpdf.likelihoods.histogram import HistogramLikelihood
 from skycounts.fluxpdf.likelihoods.joint import JointModel
 from skycounts.report.fluxpdf.fit import fit_sections
 from skycounts.report.fluxpdf.fit_checks import checks_sections, components_section
 from skycounts.report.page import Report, Section
-from skycounts.sky.maps.healpix import HealpixGrid
 from skycounts.sky.maps.healpix_files import write_healpix
 from skycounts.sky.regions import Region
 
@@ -40,54 +38,39 @@ def run_fit(config: FitConfig, out: Path, overwrite: bool = False) -> Outcome:
         numbers = count()
 
         def fit(models: Mapping[str, JointModel]) -> ModelComparison:
-            slow = config.likelihood.kind == "pixels"
+            slow = config.likelihood.build().slow
             folder = run.checkpoints() / f"fit-{next(numbers)}" if slow else None
             return compare_as_configured(config, models, folder)
 
         checks = prepare_checks(config, sky, fit)
         comparison = fit(models)
         checked = checks(comparison)
-        result, sections, notes = describe_fit(
-            run, comparison, config.checks.predictive_skies, config.seed
-        )
+        skies = config.checks.predictive_skies
+        result, sections, notes = describe_fit(run, comparison, skies, config.seed)
         sections += checks_sections(checked)
         if elsewhere:
-            with about("report_region"):
-                sections.append(components_section(comparison, elsewhere))
-                for name, each in comparison.fits.items():
-                    result["models"][name]["components_in_report_region"] = each.components(
-                        elsewhere
-                    )
+            sections.append(components_section(comparison, elsewhere))
+            for name, fitted in comparison.fits.items():
+                result["models"][name]["components_in_report_region"] = fitted.components(elsewhere)
         notes = [*sky.notes, *notes, *checked.notes]
-        report = Report(
-            "Is this emission smooth, or point sources?",
-            comparison.verdict,
-            sections,
-            notes,
-            sky.simulated,
-        )
+        title = "Is this emission smooth, or point sources?"
+        report = Report(title, comparison.verdict, sections, notes, sky.simulated)
         return run.finish({**result, "checks": checked.to_dict()}, report)
 
 
-def _require_maps(model: JointModel, region: Region) -> None:
-    for part in model.bins.values():
-        where = part.observation.elsewhere(region)
-        for name in part.components:
+def _require_maps(joint: JointModel, region: Region) -> None:
+    for model in joint.bins.values():
+        where = model.observation.elsewhere(region)
+        for name in model.components:
             with about(name):
-                part.counts_map(name, where)
+                model.counts_map(name, where)
 
 
 def compare_as_configured(
     config: FitConfig, models: Mapping[str, JointModel], checkpoints: Path | None = None
 ) -> ModelComparison:
-    return compare_models(
-        models,
-        config.likelihood.kind,
-        max_count=config.likelihood.max_count,
-        seed=config.seed,
-        checkpoints=checkpoints,
-        **dict(config.sampler),
-    )
+    kind, sampler = config.likelihood.build(), dict(config.sampler)
+    return compare_models(models, kind, seed=config.seed, checkpoints=checkpoints, **sampler)
 
 
 def describe_fit(
@@ -101,11 +84,11 @@ def describe_fit(
         for number, (name, fit) in enumerate(comparison.fits.items(), 1):
             _store_model(run, number, name, fit)
             try:
-                predictive[name] = posterior_predictive(fit, skies, seed) if skies else {}
+                predictive[name] = posterior_predictive(fit, skies, seed)
             except InputError as error:
-                predictive[name] = {}
+                predictive[name] = posterior_predictive(fit, 0)
                 notes.append(f"No mock sky could be drawn from '{name}': {error}")
-            if p_values := [each.p_value for each in predictive[name].values()]:
+            if p_values := [pdf.p_value for pdf in predictive[name].values() if len(pdf.mocks)]:
                 least = min(min(p_values) * len(p_values), 1)  # allowing for several bins
                 result["models"][name]["predictive_p_value"] = least
                 if least < _POOR_FIT and name == comparison.best:
@@ -120,33 +103,20 @@ def describe_fit(
 
 
 def _describe_data(fit: ModelFit) -> dict[str, Any]:
-    bins = {}
-    for label, part in fit.likelihood.parts.items():
-        counts = part.model.observation.counts
-        bins[label] = own = {"n_pixels": len(counts), "n_photons": counts.sum()}
-        if isinstance(part, HistogramLikelihood):
-            own["max_count"] = part.pdf.max_count
-            own["n_pixels_above_max_count"] = np.sum(counts > part.pdf.max_count)
-            own["histogram"] = part.histogram.astype(int)
-    if list(bins) == [""]:
-        return {"likelihood": fit.likelihood.kind, **bins[""]}
-    keys = {"n_photons", "n_pixels_above_max_count"} & set(own)
-    totals = {key: sum(each[key] for each in bins.values()) for key in sorted(keys)}
+    bins = {label: likelihood.describe() for label, likelihood in fit.likelihood.parts.items()}
     pixels = np.unique(np.concatenate([m.observation.pixels for m in fit.model.bins.values()]))
-    return {
-        "likelihood": fit.likelihood.kind,
-        "n_pixels": len(pixels),
-        **totals,
-        "energy_bins": bins,
-    }
+    described = {"likelihood": fit.likelihood.method.name, "n_pixels": len(pixels)}
+    if list(bins) == [""]:
+        return described | bins[""]
+    for key in sorted({"n_photons", "n_pixels_above_max_count"}.intersection(*bins.values())):
+        described[key] = sum(facts[key] for facts in bins.values())
+    return described | {"energy_bins": bins}
 
 
 def _store_model(run: Run, number: int, name: str, fit: ModelFit) -> None:
     if fit.model.parameters:
         table = Table(fit.draws, names=fit.model.parameters.names, meta={"model": name})
         run.write_table(f"posterior-{number}.ecsv", table)
-    for index, (label, part) in enumerate(fit.model.bins.items(), 1):
-        seen = part.observation
-        assert isinstance(seen.grid, HealpixGrid)
+    for index, (label, model) in enumerate(fit.model.bins.items(), 1):
         file = run.folder.file(f"maps-{number}" + (f"_{index}" if label else "") + ".fits")
-        write_healpix(file, seen.grid, fit.maps(label), seen.pixels)
+        write_healpix(file, model.observation.healpix, fit.maps(label), model.observation.pixels)

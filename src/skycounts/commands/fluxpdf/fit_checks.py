@@ -29,10 +29,10 @@ def prepare_checks(
     component = checks.inject.component if checks.inject else ""
     if checks.inject:
         with about("checks.inject"):
-            for label, part in sky.model([component]).bins.items():
-                if not part.template_names:
+            for label, model in sky.model([component]).bins.items():
+                if not model.template_names:
                     raise InputError(f"'{component}' is not smooth. Name a template.")
-                signals[label] = part.templates[0]
+                signals[label] = model.templates[0]
 
     def run(baseline: ModelComparison) -> Robustness:
         injections, found = {}, []
@@ -42,9 +42,7 @@ def prepare_checks(
                 label: inject(real[label], norm * signal, (config.seed, index, number))
                 for number, (label, signal) in enumerate(signals.items())
             }
-            after = fit(
-                {name: each.model.with_counts(counts) for name, each in baseline.fits.items()}
-            )
+            after = fit({name: f.model.with_counts(counts) for name, f in baseline.fits.items()})
             injections[f"{component} injected at norm {norm:g}"] = after
             added = {label: float(counts[label].sum() - real[label].sum()) for label in real}
             found += recoveries(baseline, after, component, added)

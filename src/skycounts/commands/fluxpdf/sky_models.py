@@ -1,6 +1,5 @@
 """From the settings of a sky to its observations and models."""
 
-import re
 from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -8,14 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from skycounts.commands.fluxpdf.settings import components as settings
 from skycounts.commands.fluxpdf.settings.sky import Band, PSFSettings, RegionSettings, Sky
 from skycounts.commands.settings.values import MapFile, value_of
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.core.text_tables import read_numbers
-from skycounts.fluxpdf.checks.perturbations import split_hemispheres
+from skycounts.fluxpdf.checks.perturbations import hemisphere_names, split_hemispheres
 from skycounts.fluxpdf.likelihoods.joint import JointModel
 from skycounts.fluxpdf.model.components import Component, Population, SplitTemplate, Template
 from skycounts.fluxpdf.model.projection import FluxMap, galactic_population
@@ -38,26 +35,23 @@ class BandModels:
         data = band.data
         with about("region"):
             region = self.region(band.region)
-        counts: HealpixMap | HealpixGrid
-        counts = (
-            self._map(data.counts)
-            if data.counts
-            else HealpixGrid(data.nside or 0, data.frame or "galactic")
-        )
+        stand_in = partial(HealpixGrid, data.nside or 0, data.frame or "galactic")
+        counts = self._map(data.counts) if data.counts else stand_in()
         exposure = self._map(data.exposure) if isinstance(data.exposure, MapFile) else data.exposure
         with about("psf"):
             psf = _psf(band.psf) if band.psf else None
         self.simulated = isinstance(counts, HealpixMap) and counts.simulated
         if data.photons and isinstance(counts, HealpixGrid):
-            from skycounts.commands.lat.observation import healpix_inputs
+            from skycounts.commands.lat.observation import open_observation
+            from skycounts.lat.energy_band import band_maps
 
             photons, grid = data.photons, counts
-            maps_in = partial(healpix_inputs, photons, photons.selection, grid)
             with about("data.photons"):
-                made = maps_in(np.flatnonzero(region.mask(grid)), photons.spectral_index)
+                maps_in = partial(band_maps, open_observation(photons, photons.selection), grid)
+                made = maps_in(region.mask(grid).nonzero()[0], photons.spectral_index)
             if also:
                 with about("report_region"):
-                    both = np.flatnonzero(region.mask(grid) | self.region(also).mask(grid))
+                    [both] = (region.mask(grid) | self.region(also).mask(grid)).nonzero()
                     made = replace(maps_in(both, photons.spectral_index), psf=made.psf)
             counts, exposure, psf = made.counts, made.exposure, made.psf
             self.notes, self.simulated = list(made.notes), made.simulated
@@ -65,22 +59,16 @@ class BandModels:
 
     def _map(self, source: MapFile) -> HealpixMap:
         if source not in self._maps:
-            frame, ordering = self._band.data.frame, self._band.data.ordering
-            self._maps[source] = read_healpix(
-                source.file, frame=frame, ordering=ordering, column=source.column
-            )
+            data = self._band.data
+            read = partial(read_healpix, frame=data.frame, ordering=data.ordering)
+            self._maps[source] = read(source.file, column=source.column)
         return self._maps[source]
 
     def region(self, region: RegionSettings) -> Region:
-        return Region(
-            center=region.center.coordinate() if region.center else None,
-            radius=region.radius if len(region.radius) == 2 else region.radius[0],
-            min_abs_latitude=region.min_abs_latitude,
-            latitude=region.latitude,
-            longitude=region.longitude,
-            exclude=[self._map(mask) for mask in region.exclude],
-            include=[self._map(mask) for mask in region.include],
-        )
+        given: dict[str, Any] = dict(region, center=region.center and region.center.coordinate())
+        given |= {key: list(map(self._map, given[key])) for key in ("exclude", "include")}
+        given["radius"] = [0, *region.radius][-2:]
+        return Region(**given)
 
     def component(self, name: str) -> Component:
         if name not in self._components:
@@ -92,49 +80,28 @@ class BandModels:
         return {name: self.component(name) for name in names if name in self._band.components}
 
     def _build(self, given: Any) -> Component:
-        seen = self.observation
+        observation, [kind] = self.observation, settings.kinds_in(given)
+        options = {key: value_of(value) for key, value in given if key != kind}
+        options.setdefault("units", "flux")
         if isinstance(given, settings.GalacticSourcesComponent):
-            size = (
-                self._photons_of(given.match) if given.match else value_of(given.total_counts or 0)
-            )
-            return galactic_population(given.galactic_sources.build(), seen, size)
-        numbers = {
-            key: value_of(value)
-            for key in (
-                "norm",
-                "source_share",
-                "amplitude",
-                "total_counts",
-                "total_flux",
-                "brightness",
-            )
-            if (value := getattr(given, key, None)) is not None
-        }
-        options: dict[str, Any] = {"units": getattr(given, "units", "flux"), **numbers}
-        if given.breaks is not None:
-            options |= {
-                "breaks": [value_of(value) for value in given.breaks],
-                "slopes": [value_of(value) for value in given.slopes],
-                "break_units": given.break_units,
-                "relative_breaks": given.relative_breaks,
-            }
-        [kind] = settings.kinds_in(given)
+            size = self._photons_of(given.match) if given.match else options["total_counts"]
+            return galactic_population(given.galactic_sources.build(), observation, size)
         origin = getattr(given, kind)
         source: Map | None = None
         if isinstance(origin, MapFile):
             source = self._map(origin)
         elif origin != "uniform":
-            source = FluxMap(origin.build(), seen.grid, seen.psf)
+            source = FluxMap(origin.build(), observation.grid, observation.psf)
             if getattr(origin, "analytic", False):
                 self.notes.append(ANALYTIC_NOTE)
         if kind == "population":
             return Population(source, **options)
-        return SplitTemplate(source, **options) if given.breaks else Template(source, **options)
+        if given.breaks:
+            return SplitTemplate(source, **options)
+        return Template(source, options["norm"], units=options["units"])
 
     def _photons_of(self, name: str) -> float:
-        others = [
-            key for key, each in self._band.components.items() if not getattr(each, "match", None)
-        ]
+        others = [k for k, v in self._band.components.items() if not getattr(v, "match", None)]
         if name not in others:
             raise unknown("component to match", name, others)
         model = SkyModel(self.observation, self.components([name]))
@@ -168,7 +135,7 @@ class SkyModels:
     """All energy bins of a sky."""
 
     def __init__(self, sky: Sky, also: RegionSettings | None = None) -> None:
-        self._shared, self.bands = set(sky.shared), {}
+        self._shared, self.bands = sky.shared_keys, {}
         for label, band in sky.energy_bins.items():
             with about(f"energy bin '{label}'") if label else nullcontext():
                 self.bands[label] = BandModels(band, also)
@@ -186,19 +153,17 @@ class SkyModels:
         return all(band.observation.has_counts for band in self.bands.values())
 
     def model(self, names: Collection[str], hemispheres: Collection[str] = ()) -> JointModel:
-        bins, shared = {}, set()
+        bins = {}
         for label, band in self.bands.items():
-            components = band.components(names)
-            if hemispheres:
-                components = split_hemispheres(components, hemispheres, band.observation)
+            components = split_hemispheres(band.components(names), hemispheres, band.observation)
             bins[label] = SkyModel(band.observation, components)
-            for name in bins[label].parameters.names:
-                whole = re.sub(r" (north|south)(\.\w+(\.\d+)?)$", r"\2", name)
-                own = {name, whole} if hemispheres else {name}
-                lists = {re.sub(r"\.\d+$", "", each) for each in own}  # all breaks or slopes
-                if self._shared & (own | lists):
-                    shared.add(name)
-        return JointModel(bins, shared)
+        shared = {
+            f"{piece}.{key}"
+            for name, key in self._shared
+            for piece in (hemisphere_names(name) if name in hemispheres else [name])
+        }
+        free = {name for model in bins.values() for name in model.parameters.names}
+        return JointModel(bins, shared & free)
 
     def models(
         self, lists: Mapping[str, list[str]], hemispheres: Collection[str] = ()

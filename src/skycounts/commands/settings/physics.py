@@ -3,31 +3,23 @@
 from typing import Annotated, Any, Literal, Self
 
 from astropy import units as u
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from skycounts.commands.settings.base import InputFile, MeV, Settings, in_unit, with_unit
-from skycounts.commands.settings.values import Choice
+from skycounts.commands.settings.values import Checked, Choice
 from skycounts.core.errors import InputError
 from skycounts.emission.dark_matter import halos
+from skycounts.emission.dark_matter.pppc import read_pppc
 from skycounts.emission.galaxy import galactic_sources, luminosity
-from skycounts.emission.galaxy.sightlines import Brightness
+from skycounts.emission.galaxy.galactic_sources import DiskDensity, SphericalDensity
+from skycounts.emission.galaxy.sightlines import SUN_DISTANCE, Brightness
 
 Kpc = Annotated[float, in_unit("kpc"), with_unit("kpc")]
 GeV = Annotated[float, in_unit("GeV"), with_unit("GeV")]
 Density = Annotated[float, in_unit("GeV / cm3"), with_unit("GeV / cm3")]
 CrossSection = Annotated[float, in_unit("cm3 / s", bare=True), with_unit("cm3 / s")]
-
-
-class Checked(Settings):
-    """A section whose `build` is cheap, so that its errors come when the file is read."""
-
-    @model_validator(mode="after")
-    def _usable(self) -> Self:
-        self.build()
-        return self
-
-    def build(self) -> Any:
-        raise NotImplementedError
+_PROFILES: dict[str, type[halos.Halo]]
+_PROFILES = {"nfw": halos.NFW, "einasto": halos.Einasto, "burkert": halos.Burkert}
 
 
 class HaloSettings(Checked):
@@ -38,22 +30,16 @@ class HaloSettings(Checked):
     """The shape of `einasto`. Default: 0.17."""
     scale_radius: Kpc | None = None
     """Default: 20 kpc, or 9 kpc for `burkert`."""
-    local_density: Density = 0.3
-    distance: Kpc = 8.5
+    local_density: Density = halos.Halo.local_density
+    distance: Kpc = SUN_DISTANCE
     """From the Sun to the Galactic centre."""
 
     def build(self) -> halos.Halo:
         for key, owner in ("slope", "nfw"), ("alpha", "einasto"):
             if getattr(self, key) is not None and self.profile != owner:
                 raise InputError(f"{key} belongs to the profile {owner}. Remove it.")
-        kinds: dict[str, Any] = {
-            "nfw": halos.NFW,
-            "einasto": halos.Einasto,
-            "burkert": halos.Burkert,
-        }
         given = {key: value for key, value in self if value is not None and key != "profile"}
-        halo: halos.Halo = kinds[self.profile](**given)
-        return halo
+        return _PROFILES[self.profile](**given)
 
 
 class YieldSettings(Settings):
@@ -63,21 +49,23 @@ class YieldSettings(Settings):
     energy: tuple[MeV, MeV]
 
 
-class DarkMatterSettings(Checked):
+class DarkMatterSettings(Settings):
     halo: HaloSettings = HaloSettings()
-    mass: GeV
-    sigma_v: CrossSection
-    photons: float | None = None
+    mass: Annotated[GeV, Field(gt=0)]
+    sigma_v: Annotated[CrossSection, Field(gt=0)]
+    photons: float | None = Field(None, gt=0)
     """From each annihilation, in the maps' energy range. Give this or `spectrum`."""
     spectrum: YieldSettings | None = None
 
+    @model_validator(mode="after")
+    def _one_yield(self) -> Self:
+        if (self.photons is None) == (self.spectrum is None):
+            raise InputError("give either photons, or a spectrum to count them from.")
+        return self
+
     def build(self) -> Brightness:
         photons = self.photons
-        if (photons is None) == (self.spectrum is None):
-            raise InputError("give either photons, or a spectrum to count them from.")
         if self.spectrum:
-            from skycounts.emission.dark_matter.pppc import read_pppc
-
             table, edges = read_pppc(self.spectrum.table), self.spectrum.energy * u.MeV
             photons = table.photons(self.spectrum.channel, self.mass * u.GeV, edges)[0]
         rate = self.sigma_v * u.cm**3 / u.s
@@ -85,23 +73,23 @@ class DarkMatterSettings(Checked):
 
 
 class SphereSettings(Checked):
-    slope: float = 2.5
+    slope: float = SphericalDensity.slope
     """The density falls as r^-slope."""
-    radius: Kpc = 10.0
-    distance: Kpc = 8.5
+    radius: Kpc = SphericalDensity.radius
+    distance: Kpc = SUN_DISTANCE
 
     def build(self) -> galactic_sources.SourceDensity:
-        return galactic_sources.SphericalDensity(**dict(self))
+        return SphericalDensity(**dict(self))
 
 
 class DiskSettings(Checked):
-    scale_radius: Kpc = 5.0
-    scale_height: Kpc = 1.0
-    radius: Kpc = 20.0
-    distance: Kpc = 8.5
+    scale_radius: Kpc = DiskDensity.scale_radius
+    scale_height: Kpc = DiskDensity.scale_height
+    radius: Kpc = DiskDensity.radius
+    distance: Kpc = SUN_DISTANCE
 
     def build(self) -> galactic_sources.SourceDensity:
-        return galactic_sources.DiskDensity(**dict(self))
+        return DiskDensity(**dict(self))
 
 
 class DensitySettings(Choice):
@@ -139,9 +127,8 @@ class SourcesSettings(Settings):
     luminosity: LuminositySettings
 
     def build(self) -> galactic_sources.GalacticSources:
-        return galactic_sources.GalacticSources(
-            self.density.chosen.build(), self.luminosity.chosen.build()
-        )
+        density, function = self.density.chosen.build(), self.luminosity.chosen.build()
+        return galactic_sources.GalacticSources(density, function)
 
 
 class DiffuseSettings(Settings):

@@ -7,7 +7,18 @@ from pydantic import BeforeValidator, Discriminator, Tag, model_validator
 from skycounts.commands.settings.base import InputFile, Settings
 from skycounts.core.errors import InputError
 from skycounts.inference import priors
-from skycounts.inference.parameters import Value
+
+
+class Checked(Settings):
+    """A section whose `build` is cheap, so that its errors come when the file is read."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        self.build()
+        return self
+
+    def build(self) -> Any:
+        raise NotImplementedError
 
 
 class Choice(Settings):
@@ -29,18 +40,13 @@ class GaussianSettings(Settings):
     sigma: float
 
 
-class PriorSettings(Choice):
+class PriorSettings(Checked, Choice):
     uniform: tuple[float, float] | None = None
     """The bounds."""
     log_uniform: tuple[float, float] | None = None
     """The bounds themselves, not their logarithms."""
     gaussian: GaussianSettings | None = None
     """Cut to the values that the parameter can take."""
-
-    @model_validator(mode="after")
-    def _usable(self) -> Self:
-        self.build()
-        return self
 
     def build(self) -> priors.Prior:
         if self.gaussian:
@@ -61,8 +67,11 @@ Number = Annotated[
 ]
 
 
-def value_of(number: float | PriorSettings) -> Value:
-    return number.build() if isinstance(number, PriorSettings) else number
+def value_of(setting: Any) -> Any:
+    """A setting with each prior in it built."""
+    if isinstance(setting, list):
+        return [value_of(item) for item in setting]
+    return setting.build() if isinstance(setting, PriorSettings) else setting
 
 
 class MapFile(Settings):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import xlogy
@@ -9,9 +10,12 @@ from scipy.special import xlogy
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import pieces
+from skycounts.core.units import QuantityLike, scalar_in
+from skycounts.emission.galaxy import sightlines
 from skycounts.emission.galaxy.luminosity import LuminosityFunction
-from skycounts.emission.galaxy.sightlines import KPC, SUN_DISTANCE, Brightness, SphericalBrightness
+from skycounts.emission.galaxy.sightlines import KPC, Brightness, galactic_vectors
 from skycounts.emission.galaxy.source_counts import SourceCounts
+from skycounts.sky.sphere import PositionLike
 
 _SHELLS = 256
 
@@ -20,12 +24,15 @@ _SHELLS = 256
 class SourceDensity(Brightness, ABC):
     """The number of sources per volume, up to a factor, out to `radius` from the centre."""
 
-    radius: float
-    distance: float = SUN_DISTANCE
+    radius: QuantityLike
+    distance: QuantityLike = sightlines.SUN_DISTANCE
+    _LENGTHS: ClassVar[tuple[str, ...]] = "radius", "distance"
 
     def __post_init__(self) -> None:
-        if not (self.radius > 0 and self.distance > 0):
-            raise InputError("the outer radius and the distance to the centre must be positive.")
+        for key in self._LENGTHS:
+            object.__setattr__(self, key, scalar_in("kpc", getattr(self, key)))
+            if not getattr(self, key) > 0:
+                raise InputError(f"{key} must be positive, not {getattr(self, key):g} kpc.")
 
     @abstractmethod
     def _at(self, x: Floats, y: Floats, z: Floats) -> Floats:
@@ -38,15 +45,17 @@ class SourceDensity(Brightness, ABC):
         edges = near + (far - near) * np.linspace(0, 1, _SHELLS + 1) ** 1.5
         return (edges[1:] + edges[:-1]) / 2, np.diff(edges)
 
-    def flux_by_shell(self, directions: Floats) -> Floats:
+    def _flux_by_shell(self, directions: Floats) -> Floats:
         """Each shell's part of the intensity, shape (directions, shells)."""
         middles, depths = self.shells
         x, y, z = directions[..., None] * middles
         return self._at(x - self.distance, y, z) * depths
 
-    def intensity(self, directions: Floats) -> Floats:
-        parts = pieces(directions.shape[1], 2048)
-        return np.concatenate([self.flux_by_shell(directions[:, at]).sum(axis=1) for at in parts])
+    def intensity(self, directions: PositionLike) -> Floats:
+        """The density's integral along each line of sight, in kpc."""
+        vectors = galactic_vectors(directions)
+        parts = pieces(vectors.shape[1], 2048)
+        return np.concatenate([self._flux_by_shell(vectors[:, at]).sum(axis=1) for at in parts])
 
     def brightness(self) -> Brightness:
         """The flux of the sources per solid angle, up to a factor."""
@@ -55,40 +64,51 @@ class SourceDensity(Brightness, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class SphericalDensity(SourceDensity):
-    """r^-slope."""
+    """A sphere of sources about the Galactic centre, whose density falls as r^-slope.
+
+    Parameters
+    ----------
+    slope
+        From 0 to below 3.
+    radius, distance
+        Where the sphere ends, and how far its centre is from the Sun. Plain numbers are in kpc.
+    """
 
     slope: float = 2.5
-    radius: float = 10.0
+    radius: QuantityLike = 10.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 0 <= self.slope < 3:
-            raise InputError(
-                f"a slope of {self.slope:g} is outside [0, 3). From 3 the flux diverges."
-            )
+            raise InputError(f"slope {self.slope:g} is outside [0, 3). From 3 the flux diverges.")
 
     def _at(self, x: Floats, y: Floats, z: Floats) -> Floats:
         squared = x**2 + y**2 + z**2
-        return np.where(
-            squared <= self.radius**2, np.maximum(squared, 1e-8) ** (-self.slope / 2), 0
-        )
+        density = np.maximum(squared, 1e-8) ** (-self.slope / 2)
+        return np.where(squared <= self.radius**2, density, 0)
 
     def brightness(self) -> Brightness:
-        return SphericalBrightness(lambda r: r**-self.slope, self.radius, self.distance, 1)
+        return sightlines.SphericalBrightness(
+            lambda r: r**-self.slope, self.radius, self.distance, 1
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class DiskDensity(SourceDensity):
-    """exp(-R / scale_radius - |z| / scale_height)."""
+    """A disk of sources, whose density is exp(-R / scale_radius - |z| / scale_height).
 
-    scale_radius: float = 5.0
-    scale_height: float = 1.0
-    radius: float = 20.0
+    Parameters
+    ----------
+    scale_radius, scale_height
+        Plain numbers are in kpc, here and below.
+    radius, distance
+        How far from the centre the disk ends, and how far the Sun is.
+    """
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not (self.scale_radius > 0 and self.scale_height > 0):
-            raise InputError("a disk's scale radius and scale height must be positive.")
+    scale_radius: QuantityLike = 5.0
+    scale_height: QuantityLike = 1.0
+    radius: QuantityLike = 20.0
+    _LENGTHS = "radius", "distance", "scale_radius", "scale_height"
 
     def _at(self, x: Floats, y: Floats, z: Floats) -> Floats:
         across = np.sqrt(x**2 + y**2)
@@ -98,26 +118,38 @@ class DiskDensity(SourceDensity):
 
 @dataclass(frozen=True, eq=False)
 class GalacticSources:
+    """Point sources in space. `fluxpdf.galactic_population` makes a component of them.
+
+    Parameters
+    ----------
+    density
+        A `SphericalDensity` or a `DiskDensity`.
+    luminosity
+        A `PowerLawLuminosity` or a `LogNormalLuminosity`.
+
+    Examples
+    --------
+    >>> from skycounts import emission
+    >>> pulsars = emission.GalacticSources(
+    ...     emission.DiskDensity(scale_height="300 pc"), emission.LogNormalLuminosity(1e35, 0.5)
+    ... )
+    >>> pulsars.density.scale_height
+    0.3
+    """
+
     density: SourceDensity
     luminosity: LuminosityFunction
 
-    def counts_per_luminosity(self, exposure: float) -> Floats:
+    def counts_per_luminosity(self, exposure: QuantityLike) -> Floats:
         """S over L in each shell, for an exposure in cm2 s."""
-        return exposure / (4 * np.pi * (self.density.shells[0] * KPC) ** 2)
+        return scalar_in("cm2 s", exposure) / (4 * np.pi * (self.density.shells[0] * KPC) ** 2)
 
-    def numbers(self, directions: Floats, counts: Floats, exposure: float) -> Floats:
+    def numbers(self, directions: PositionLike, counts: Floats, exposure: QuantityLike) -> Floats:
         """The sources in each shell, (directions, shells), that give `counts` in each direction."""
-        flux = self.density.flux_by_shell(directions)
+        flux = self.density._flux_by_shell(galactic_vectors(directions))
         share = flux / np.maximum(flux.sum(axis=1, keepdims=True), 1e-300)
-        each = self.luminosity.mean * self.counts_per_luminosity(exposure)
-        return np.asarray(counts[:, None] * share / each)
-
-    def seen(self, directions: Floats, counts: Floats, exposure: float) -> "MeanSourceCounts":
-        """The source counts of all these directions together."""
-        numbers = np.zeros(_SHELLS)
-        for part in pieces(len(counts), 2048):
-            numbers += self.numbers(directions[:, part], counts[part], exposure).sum(axis=0)
-        return MeanSourceCounts(self.luminosity, numbers, self.counts_per_luminosity(exposure))
+        per_source = self.luminosity.mean * self.counts_per_luminosity(exposure)
+        return np.asarray(counts[:, None] * share / per_source)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,12 +21,27 @@ class LuminosityFunction(ABC):
 
     @property
     def mean(self) -> float:
+        """The mean luminosity, in photons / s."""
         return float(self.moment_above(1, 1e-300))
 
 
 @dataclass(frozen=True)
 class PowerLawLuminosity(LuminosityFunction):
-    """dN/dL falls as L^-index between the cutoffs."""
+    """dN/dL falls as L^-index between two cutoffs.
+
+    Parameters
+    ----------
+    index
+        From -10 to 10.
+    minimum, maximum
+        In photons / s, in the energy range of the maps.
+
+    Examples
+    --------
+    >>> from skycounts import emission
+    >>> round(emission.PowerLawLuminosity(0, 1e35, 3e35).mean / 1e35, 6)
+    2.0
+    """
 
     index: float
     minimum: float
@@ -57,7 +72,15 @@ class PowerLawLuminosity(LuminosityFunction):
 
 @dataclass(frozen=True)
 class LogNormalLuminosity(LuminosityFunction):
-    """log10 L is Gaussian about log10 `median`, with the standard deviation `sigma`."""
+    """log10 L is Gaussian.
+
+    Parameters
+    ----------
+    median
+        In photons / s, in the energy range of the maps.
+    sigma
+        The standard deviation of log10 L, up to 3.
+    """
 
     median: float
     sigma: float

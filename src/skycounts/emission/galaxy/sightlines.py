@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
-from skycounts.sky.sphere import separation
+from skycounts.core.units import QuantityLike, in_unit
+from skycounts.sky.sphere import PositionLike, separation, vectors_of
 
 KPC = 3.0856775814913673e21  # cm
 SUN_DISTANCE = 8.5
@@ -18,12 +18,19 @@ GALACTIC_CENTER = np.array([1.0, 0.0, 0.0])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(96)
 
 
+def galactic_vectors(position: PositionLike) -> Floats:
+    """Galactic unit vectors, shape (3, n), of a `SkyCoord`. An array is taken to be such."""
+    if isinstance(position, np.ndarray):
+        return position
+    return vectors_of(position, "galactic").reshape(3, -1)
+
+
 class Brightness(ABC):
     """Emission per solid angle, before any PSF."""
 
     @abstractmethod
-    def intensity(self, directions: Floats) -> Floats:
-        """Per sr, at Galactic unit vectors of shape (3, n)."""
+    def intensity(self, directions: PositionLike) -> Floats:
+        """Per sr, shape (n,), at a `SkyCoord` or at Galactic unit vectors of shape (3, n)."""
 
 
 class SphericalBrightness(Brightness):
@@ -37,19 +44,15 @@ class SphericalBrightness(Brightness):
     ) -> None:
         if not (radius > 0 and distance > 0):
             raise InputError("the outer radius and the distance to the centre must be positive.")
-        self._emissivity, self._radius, self._distance, self._scale = (
-            emissivity,
-            radius,
-            distance,
-            scale,
-        )
+        self._emissivity, self._scale = emissivity, scale
+        self._radius, self._distance = radius, distance
 
-    def profile(self, angle: ArrayLike) -> Floats:
+    def profile(self, angle: QuantityLike) -> Floats:
         """The intensity at each angle from the centre, by quadrature.
 
         With r = b cosh(u) for the impact parameter b, the integrand stays smooth at the cusp.
         """
-        psi = np.radians(np.asarray(angle, dtype=float))[..., None]
+        psi = np.radians(in_unit("deg", angle))[..., None]
         impact = np.maximum(self._distance * np.sin(psi), 1e-30)
         edge = np.arccosh(np.maximum(self._radius / impact, 1))
         start = np.clip(np.arcsinh(-self._distance * np.cos(psi) / impact), -edge, edge)
@@ -74,17 +77,16 @@ class SphericalBrightness(Brightness):
         flux = np.maximum.accumulate(core + cumulative_simpson(per_log, x=log_angle, initial=0))
         return log_angle, np.log(intensity), np.log(flux)
 
-    def intensity_at(self, angle: Floats) -> Floats:
+    def intensity_at(self, angle: QuantityLike) -> Floats:
         """`profile`, interpolated."""
         log_angle, log_intensity, _ = self._table
-        return np.asarray(
-            np.exp(np.interp(np.log(np.maximum(angle, 1e-9)), log_angle, log_intensity))
-        )
+        wanted = np.log(np.maximum(in_unit("deg", angle), 1e-9))
+        return np.asarray(np.exp(np.interp(wanted, log_angle, log_intensity)))
 
-    def intensity(self, directions: Floats) -> Floats:
-        return self.intensity_at(separation(directions, GALACTIC_CENTER))
+    def intensity(self, directions: PositionLike) -> Floats:
+        return self.intensity_at(separation(galactic_vectors(directions), GALACTIC_CENTER))
 
-    def flux_within(self, angle: ArrayLike) -> Floats:
+    def flux_within(self, angle: QuantityLike) -> Floats:
         """The intensity, integrated over the cone of each half-angle about the centre."""
         log_angle, _, log_flux = self._table
-        return np.asarray(np.exp(np.interp(np.log(angle), log_angle, log_flux)))
+        return np.asarray(np.exp(np.interp(np.log(in_unit("deg", angle)), log_angle, log_flux)))

@@ -50,6 +50,13 @@ class SourceCounts:
     """dN/dS, continuous and proportional to S^-slope between breaks. S is in expected counts.
 
     Build one with `SourceCounts.of`. Leading axes of the arrays hold many distributions at once.
+
+    Examples
+    --------
+    >>> from skycounts import emission
+    >>> counts = emission.SourceCounts.of(amplitude=2, breaks=[10], slopes=[3, 1])
+    >>> float(counts.number(above=10).round(6)), float(counts.total_counts().round(6))
+    (10.0, 400.0)
     """
 
     amplitude: Floats  # dN/dS at the highest break
@@ -60,7 +67,7 @@ class SourceCounts:
     def of(cls, amplitude: ArrayLike, breaks: ArrayLike, slopes: ArrayLike) -> Self:
         """Checked source counts. With one break: the paper's A, [S_b], [n_1, n_2]."""
         height = np.array(amplitude, dtype=float)
-        edges, indices = (np.array(part, dtype=float, ndmin=1) for part in (breaks, slopes))
+        edges, indices = (np.array(given, dtype=float, ndmin=1) for given in (breaks, slopes))
         check_shape(edges, indices)
         if not (np.isfinite(height) & (height >= 0)).all():
             raise InputError(f"the amplitude must be finite and at least 0, not {height}.")
@@ -92,7 +99,7 @@ class SourceCounts:
     def density(self, counts: ArrayLike) -> Floats:
         """dN/dS at each of the 1-D `counts`, along a new last axis."""
         log_counts = np.log(np.atleast_1d(counts))
-        low, high, anchor, height = (part[..., None] for part in self._segments)
+        low, high, anchor, height = (array[..., None] for array in self._segments)
         lines = height + (1 - self.slopes[..., None]) * (log_counts - anchor) - log_counts
         chosen = np.where((low <= log_counts) & (log_counts < high), lines, -np.inf).max(axis=-2)
         return np.asarray(self.amplitude[..., None] * np.exp(chosen))

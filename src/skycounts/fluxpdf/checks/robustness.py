@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from skycounts.fluxpdf.fit import ModelComparison, in_bin
-from skycounts.fluxpdf.summaries import component_draws
-from skycounts.inference.posterior import summarize
+from skycounts.fluxpdf.fit import ModelComparison
+from skycounts.fluxpdf.likelihoods.joint import in_bin
 
 
 @dataclass(frozen=True)
@@ -32,17 +31,12 @@ def recoveries(
     """For each model and bin in which `component` is free. `injected` is each bin's photons."""
     found = []
     for name, fit in before.fits.items():
-        for label, part in fit.model.bins.items():
-            if component in part.free_components:
-                old, new = (
-                    summarize(
-                        component_draws(part, each.draws[:, fit.model.columns(label)])[component][
-                            "counts"
-                        ]
-                    )
-                    for each in (fit, after[name])
-                )
-                found.append(Recovery(name, in_bin(component, label), injected[label], old, new))
+        old, new = fit.components(), after[name].components()
+        for label, model in fit.model.bins.items():
+            if component in model.free_components:
+                key = in_bin(component, label)
+                photons = old[key]["counts"], new[key]["counts"]
+                found.append(Recovery(name, key, injected[label], *photons))
     return found
 
 
@@ -61,10 +55,10 @@ class Robustness:
             if variant.best != self.baseline.best
         ]
         notes += [
-            f"'{each.model}' does NOT recover {each.injected:.0f} smooth photons injected as "
-            f"'{each.component}', so its split between smooth and point-like is not to be trusted."
-            for each in self.recoveries
-            if not each.recovered
+            f"'{check.model}' does NOT recover {check.injected:.0f} smooth photons injected as "
+            f"'{check.component}', so its split between smooth and point-like is not to be trusted."
+            for check in self.recoveries
+            if not check.recovered
         ]
         return notes + [
             f"With {label}, the sampler has NOT CONVERGED for '{name}'."
@@ -75,7 +69,7 @@ class Robustness:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "variants": {label: each.to_dict() for label, each in self.variants.items()},
-            "injections": {label: each.to_dict() for label, each in self.injections.items()},
+            "variants": {label: fits.to_dict() for label, fits in self.variants.items()},
+            "injections": {label: fits.to_dict() for label, fits in self.injections.items()},
             "recoveries": [{**asdict(r), "recovered": r.recovered} for r in self.recoveries],
         }

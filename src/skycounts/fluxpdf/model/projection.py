@@ -11,7 +11,7 @@ from skycounts.fluxpdf.model.components import Population, Template
 from skycounts.fluxpdf.observation import LazyMap, Observation
 from skycounts.inference.parameters import Value
 from skycounts.sky.frames import rotate
-from skycounts.sky.maps.healpix import HealpixGrid
+from skycounts.sky.maps.healpix import require_healpix
 from skycounts.sky.psf import RadialPSF
 from skycounts.sky.sphere import separation
 
@@ -34,11 +34,12 @@ class FluxMap(LazyMap):
     """
 
     def __init__(self, brightness: Brightness, grid: object, psf: object = None) -> None:
-        if not isinstance(grid, HealpixGrid) or not isinstance(psf, RadialPSF | None):
-            raise InputError("a physical model needs HEALPix maps, and a radial PSF or none.")
-        self.brightness, self.grid, self.psf = brightness, grid, psf
-        self._cusp_radius = min(_CUSP_PIXELS * grid.pixel_size, 60)
-        self._known = np.full(grid.size, np.nan)
+        if not isinstance(psf, RadialPSF | None):
+            raise InputError("a physical model needs a radial PSF, or none.")
+        self.brightness, self.psf = brightness, psf
+        self.grid = require_healpix(grid, "a physical model")
+        self._cusp_radius = min(_CUSP_PIXELS * self.grid.pixel_size, 60)
+        self._known = np.full(self.grid.size, np.nan)
         self._cusp: Floats | None = None
 
     def values_at(self, pixels: Ints) -> Floats:
@@ -91,25 +92,55 @@ class FluxMap(LazyMap):
 def smooth_emission(
     brightness: Brightness, observation: Observation, norm: Value = 1.0
 ) -> Template:
-    """A template of photons / cm2 / s / sr, as the observation's pixels and PSF see it."""
+    """A physical model as a template: averaged over each pixel, and through the PSF.
+
+    Parameters
+    ----------
+    brightness
+        In photons / cm2 / s / sr, such as `emission.NFW().annihilation(...)`.
+    observation
+        On a HEALPix grid, with an exposure.
+    norm
+        A number or a prior that multiplies the model.
+
+    Examples
+    --------
+    >>> from skycounts import emission, fluxpdf, sky
+    >>> observation = fluxpdf.Observation(
+    ...     sky.HealpixGrid(32), psf=None, exposure=4e10, region=sky.Region(radius=(5, 10))
+    ... )
+    >>> halo = emission.NFW().annihilation("35 GeV", "1.7e-26 cm3 / s", photons=1.7)
+    >>> model = fluxpdf.SkyModel(observation, {"halo": fluxpdf.smooth_emission(halo, observation)})
+    >>> model.mean_maps([])["halo"].shape == (len(observation),)
+    True
+    """
     return Template(FluxMap(brightness, observation.grid, observation.psf), norm, units="flux")
 
 
 def galactic_directions(observation: Observation, pixels: Ints) -> Floats:
-    assert isinstance(observation.grid, HealpixGrid)
-    return rotate(observation.grid.vectors(pixels), observation.grid.frame, "galactic")
+    return observation.healpix.directions_in(pixels, frame="galactic")
 
 
 def mean_source_counts(
     sources: GalacticSources, observation: Observation, total_counts: float = 1.0
 ) -> MeanSourceCounts:
-    """The mean dN/dS of the sources in the region, if they give `total_counts` photons there."""
+    """The mean dN/dS of the sources in the region, if they give `total_counts` photons there.
+
+    Returns
+    -------
+    MeanSourceCounts
+        Its `moment(order, above)` sums S^order over the brighter sources, and its
+        `broken_power_law()` is the `emission.SourceCounts` that fits best.
+    """
     flux = observation.take(FluxMap(sources.density.brightness(), observation.grid))
     if not flux.max() > 1e-200:
         raise InputError("none of these sources lies in the region. Raise their radius.")
     counts = flux * total_counts / np.sum(flux * observation.relative_exposure)
     directions = galactic_directions(observation, observation.pixels)
-    return sources.seen(directions, counts, observation.mean_exposure)
+    exposure, parts = observation.mean_exposure, pieces(len(counts), 2048)
+    numbers = [sources.numbers(directions[:, at], counts[at], exposure).sum(axis=0) for at in parts]
+    scale = sources.counts_per_luminosity(exposure)
+    return MeanSourceCounts(sources.luminosity, np.sum(numbers, axis=0), scale)
 
 
 def galactic_population(

@@ -5,15 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skycounts.emission.galaxy.source_counts import SourceCounts
-from skycounts.fluxpdf.checks.perturbations import Predictive
-from skycounts.fluxpdf.fit import ModelComparison, ModelFit, in_bin
-from skycounts.fluxpdf.likelihoods.histogram import (
-    HistogramLikelihood,
-    count_histogram,
-    default_max_count,
-)
-from skycounts.fluxpdf.summaries import source_count_draws
+from skycounts.fluxpdf.checks.predictive import Predictive
+from skycounts.fluxpdf.fit import ModelComparison, ModelFit
+from skycounts.fluxpdf.likelihoods.joint import in_bin
+from skycounts.fluxpdf.summaries import source_count_bands
 from skycounts.inference.criteria import jeffreys_strength
 from skycounts.report.figures import color, literal, log_axis, new_figure
 from skycounts.report.fluxpdf.posteriors import corner_plot, source_count_plot
@@ -63,19 +58,14 @@ def component_blocks(fit: ModelFit, region: Any = None) -> list[TextTable | Plot
         "intensity": "Photons / cm² / s / sr",
     }
     components = fit.components(region)
-    keys = [key for key in columns if all(key in own for own in components.values())]
+    keys = [key for key in columns if all(key in sizes for sizes in components.values())]
     rows = [
-        (name, *(interval(own[key], 100 if key == "flux_fraction" else 1) for key in keys))
-        for name, own in components.items()
+        (name, *(interval(sizes[key], 100 if key == "flux_fraction" else 1) for key in keys))
+        for name, sizes in components.items()
     ]
-    populations: dict[str, tuple[SourceCounts, float | None]] = {}
-    for label, part, points in fit.model.at(fit.draws):
-        seen = part.observation
-        exposure = None if seen.exposure_map is None else seen.mean_exposure
-        draws = source_count_draws(part, points, None if region is None else seen.elsewhere(region))
-        populations |= {in_bin(name, label): (each, exposure) for name, each in draws.items()}
+    populations = source_count_bands(fit.model, fit.draws, region)
     table = TextTable(("Component", *(columns[key] for key in keys)), rows)
-    return [table, source_count_plot(populations)] if populations else [table]
+    return [table, source_count_plot(populations, "intensity" in keys)] if populations else [table]
 
 
 def fit_sections(
@@ -86,7 +76,7 @@ def fit_sections(
     sections = [
         Section("Evidence", [evidence_table(comparison), _READING]),
         Section("Maps", [_maps(best, comparison[best], label) for label in labels]),
-        Section("Flux PDF", [_flux_pdf(comparison, predictive, label) for label in labels]),
+        Section("Flux PDF", [_flux_pdf(predictive, label) for label in labels]),
     ]
     for index, (name, fit) in enumerate(comparison.fits.items()):
         blocks: list[str | TextTable | Plot] = []
@@ -109,39 +99,27 @@ def _maps(name: str, fit: ModelFit, label: str) -> Plot:
         "Residual / √model": {"cmap": "coolwarm", "vmin": -4, "vmax": 4}
     }
     if "LOGLIKE" in maps:
-        panels["ln L"], styles["ln L"] = (
-            maps["LOGLIKE"],
-            {"vmin": np.percentile(maps["LOGLIKE"], 0.2)},
-        )
+        panels["ln L"] = maps["LOGLIKE"]
+        styles["ln L"] = {"vmin": np.percentile(maps["LOGLIKE"], 0.2)}
     caption = f"The counts, and the mean of the best fit of '{in_bin(name, label)}'."
     return map_row(fit.model.bins[label].observation, panels, caption, styles)
 
 
-def _flux_pdf(
-    comparison: ModelComparison, predictive: Mapping[str, Mapping[str, Predictive]], label: str
-) -> Plot:
+def _flux_pdf(predictive: Mapping[str, Mapping[str, Predictive]], label: str) -> Plot:
     figure, [[axes], [below]] = new_figure(2, 1, (8, 5.2), sharex=True, height_ratios=(3, 1.2))
     figure.subplots_adjust(hspace=0.05)
-    for index, (name, fit) in enumerate(comparison.fits.items()):
-        part, mocks = fit.likelihood.parts[label], predictive[name].get(label)
-        counts = part.model.observation.counts
-        if isinstance(part, HistogramLikelihood):
-            observed = part.histogram
-            expected = len(counts) * np.exp(part.pdf(fit.best_point[fit.model.columns(label)]))
-        else:
-            observed = count_histogram(counts, default_max_count(counts))
-            if mocks is None:
-                continue
-            expected = mocks.mocks.mean(axis=0)
+    for index, (name, bins) in enumerate(predictive.items()):
+        observed, expected, mocks = bins[label].observed, bins[label].expected, bins[label].mocks
+        if expected is None:
+            continue
         k, legend = np.arange(len(observed)), literal(name)
-        if mocks is not None:
-            low, high = np.quantile(mocks.mocks, [0.025, 0.975], axis=0)
+        if len(mocks):
+            low, high = np.quantile(mocks, [0.025, 0.975], axis=0)
             axes.fill_between(k, low, high, step="mid", color=color(index), alpha=0.18, lw=0)
-            legend += f" (p = {mocks.p_value:.2g})"
+            legend += f" (p = {bins[label].p_value:.2g})"
         axes.plot(k, expected, color=color(index), label=legend)
-        below.plot(
-            k, 2 * (np.sqrt(observed + 0.375) - np.sqrt(expected + 0.375)), color=color(index)
-        )
+        residual = 2 * (np.sqrt(observed + 0.375) - np.sqrt(expected + 0.375))
+        below.plot(k, residual, color=color(index))
     axes.plot(observed, "o", color="black", ms=3.5, label="observed")
     log_axis(axes.yaxis)
     axes.set(ylabel="pixels", ylim=(0.2, observed.max() * 2.5), title=literal(label))

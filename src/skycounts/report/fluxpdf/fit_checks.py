@@ -36,24 +36,10 @@ def checks_sections(checked: Robustness) -> list[Section]:
         TextTable(("Fit", "Model", "Free component", "% of observed photons"), shares),
     ]
     if checked.recoveries:
-        rows = [
-            (
-                r.model,
-                r.component,
-                f"{r.injected:.0f}",
-                interval(r.before),
-                interval(r.after),
-                "yes" if r.recovered else "NO",
-            )
-            for r in checked.recoveries
-        ]
-        header = (
-            "Model",
-            "Component",
-            "Photons injected",
-            "Fitted before",
-            "Fitted after",
-            "Recovered",
-        )
+        rows = []
+        for r in checked.recoveries:
+            photons = f"{r.injected:.0f}", interval(r.before), interval(r.after)
+            rows.append((r.model, r.component, *photons, "yes" if r.recovered else "NO"))
+        header = "Model", "Component", "Photons injected", "Before", "After", "Recovered"
         blocks.append(TextTable(header, rows))
     return [Section("Checks against a mismodelled background", blocks)]

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter
 
-from skycounts.emission.galaxy.source_counts import SourceCounts
+from skycounts.core.arrays import Floats
 from skycounts.inference.parameters import Parameters
 from skycounts.inference.posterior import Posterior
 from skycounts.inference.priors import LogUniform
@@ -33,28 +33,20 @@ def corner_plot(posterior: Posterior, parameters: Parameters, shade: str) -> Plo
     cell, margin = (side - 1.25) / side / size, 1.1 / side
     for row in range(size):
         for column in range(row + 1):
-            axes = figure.add_axes(
-                (margin + column * cell, margin + (size - 1 - row) * cell, 0.94 * cell, 0.94 * cell)
-            )
+            corner = margin + column * cell, margin + (size - 1 - row) * cell
+            axes = figure.add_axes((*corner, 0.94 * cell, 0.94 * cell))
             if row == column:
-                axes.stairs(
-                    np.histogram(columns[row], edges[row], weights=weights)[0],
-                    edges[row],
-                    fill=True,
-                    color=shade,
-                )
+                heights = np.histogram(columns[row], edges[row], weights=weights)[0]
+                axes.stairs(heights, edges[row], fill=True, color=shade)
             else:
                 pair = edges[row], edges[column]
-                density = gaussian_filter(
-                    np.histogram2d(columns[row], columns[column], pair, weights=weights)[0], 1
-                )
+                cells = np.histogram2d(columns[row], columns[column], pair, weights=weights)[0]
+                density = gaussian_filter(cells, 1)
                 ordered = np.sort(density.ravel())
                 levels = np.interp([0.05, 0.32], np.cumsum(ordered) / ordered.sum(), ordered)
                 across, up = (np.linspace(edge[0], edge[-1], _BINS) for edge in pair[::-1])
-                for level in levels:
-                    axes.contourf(
-                        across, up, density, [level, 2 * ordered[-1]], colors=[shade], alpha=0.45
-                    )
+                for span in ([level, 2 * ordered[-1]] for level in levels):
+                    axes.contourf(across, up, density, span, colors=[shade], alpha=0.45)
             axes.set_xlim(edges[column][0], edges[column][-1])
             for axis, shown, index in (
                 (axes.xaxis, row == size - 1, column),
@@ -71,21 +63,14 @@ def corner_plot(posterior: Posterior, parameters: Parameters, shade: str) -> Plo
     return Plot("posterior", figure, caption)
 
 
-def source_count_plot(populations: Mapping[str, tuple[SourceCounts, float | None]]) -> Plot:
-    """For each name, the posterior's dN/dS and the exposure that turns S into flux, if known."""
+def source_count_plot(populations: Mapping[str, tuple[Floats, Floats]], in_flux: bool) -> Plot:
+    """Draw `summaries.source_count_bands`."""
     figure, [[axes]] = new_figure(size=(7, 4))
-    in_flux = all(exposure for _, exposure in populations.values())
     peak = 0.0
-    for index, (name, (draws, exposure)) in enumerate(populations.items()):
-        middle = np.median(draws.breaks, axis=0)
-        counts = np.geomspace(min(middle[-1], 1) / 10, middle[0] * 30, 120)
-        bands = np.quantile(counts * draws.density(counts), [0.025, 0.16, 0.5, 0.84, 0.975], axis=0)
-        position = counts / exposure if in_flux and exposure else counts
+    for index, (name, (flux, bands)) in enumerate(populations.items()):
         for low, high in (0, 4), (1, 3):
-            axes.fill_between(
-                position, bands[low], bands[high], color=color(index), alpha=0.2, lw=0
-            )
-        axes.plot(position, bands[2], color=color(index), label=literal(name))
+            axes.fill_between(flux, bands[low], bands[high], color=color(index), alpha=0.2, lw=0)
+        axes.plot(flux, bands[2], color=color(index), label=literal(name))
         peak = max(peak, bands[4].max(), 1e-3)
     log_axis(axes.xaxis)
     log_axis(axes.yaxis)

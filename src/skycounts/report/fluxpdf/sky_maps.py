@@ -10,7 +10,6 @@ from skycounts.fluxpdf.observation import Observation
 from skycounts.report.figures import literal, new_figure
 from skycounts.report.page import Plot
 from skycounts.sky.frames import rotate
-from skycounts.sky.maps.healpix import HealpixGrid
 from skycounts.sky.sphere import lon_lat, unit_vectors
 
 _WIDTH = 320
@@ -19,10 +18,9 @@ _WIDTH = 320
 class RegionImage:
     """A Galactic plate carrée image that just holds a region."""
 
-    def __init__(self, seen: Observation) -> None:
-        grid = seen.grid
-        assert isinstance(grid, HealpixGrid)
-        vectors = rotate(grid.vectors(seen.pixels), grid.frame, "galactic")
+    def __init__(self, observation: Observation) -> None:
+        grid, region = observation.healpix, observation.pixels
+        vectors = grid.directions_in(region, frame="galactic")
         lon, lat = lon_lat(vectors)
         mean = vectors.mean(axis=1)
         middle = (float(lon_lat(mean)[0]) + 180) % 360 - 180 if np.hypot(*mean[:2]) > 0.2 else 0.0
@@ -31,23 +29,16 @@ class RegionImage:
         south, north = max(lat.min() - margin, -90), min(lat.max() + margin, 90)
         self.extent = east, west, south, north
         self.aspect = float(np.clip((north - south) / (east - west), 0.4, 1.3))
-        points = np.meshgrid(
-            np.linspace(east, west, _WIDTH), np.linspace(south, north, int(_WIDTH * self.aspect))
-        )
+        rows = np.linspace(south, north, int(_WIDTH * self.aspect))
+        points = np.meshgrid(np.linspace(east, west, _WIDTH), rows)
         pixels = grid.pixels_at(rotate(unit_vectors(*points), "galactic", grid.frame))
-        self._slot = np.minimum(np.searchsorted(seen.pixels, pixels), len(seen) - 1)
-        self._inside = seen.pixels[self._slot] == pixels
+        self._slot = np.minimum(np.searchsorted(region, pixels), len(region) - 1)
+        self._inside = region[self._slot] == pixels
 
     def show(self, axes: Axes, values: np.ndarray, title: str, **options: Any) -> None:
         image = np.where(self._inside, values[self._slot], np.nan)
-        shown = axes.imshow(
-            image,
-            origin="lower",
-            extent=self.extent,
-            aspect="auto",
-            interpolation="nearest",
-            **options,
-        )
+        options |= {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
+        shown = axes.imshow(image, extent=self.extent, **options)
         axes.set_title(literal(title), fontsize=10, y=1)
         axes.set_xlabel("l (deg)")
         axes.locator_params(nbins=4)
@@ -56,14 +47,14 @@ class RegionImage:
 
 
 def map_row(
-    seen: Observation,
+    observation: Observation,
     panels: Mapping[str, np.ndarray],
     caption: str,
     styles: Mapping[str, Mapping[str, Any]] | None = None,
     highest: float | None = None,
 ) -> Plot:
     """Maps side by side. Those without a style are counts, on one scale up to `highest`."""
-    picture, styles = RegionImage(seen), styles or {}
+    picture, styles = RegionImage(observation), styles or {}
     counts = [values for title, values in panels.items() if title not in styles]
     top = highest or max([1, *(np.percentile(values, 99.5) for values in counts)])
     columns = len(panels) if len(panels) <= 3 else 2
@@ -73,9 +64,8 @@ def map_row(
     )
     figure.subplots_adjust(wspace=0.2, hspace=0.35)
     for axes, (title, values) in zip(grid.flat, panels.items(), strict=False):
-        picture.show(
-            axes, values, title, **styles.get(title, {"cmap": "magma", "vmin": 0, "vmax": top})
-        )
+        style = styles.get(title, {"cmap": "magma", "vmin": 0, "vmax": top})
+        picture.show(axes, values, title, **style)
     for axes in grid[:, 0]:
         axes.set_ylabel("b (deg)")
     return Plot("maps", figure, caption)

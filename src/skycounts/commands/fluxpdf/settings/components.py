@@ -92,6 +92,7 @@ KINDS: dict[str, type[Settings]] = {
     "diffuse": DiffuseComponent,
     "galactic_sources": GalacticSourcesComponent,
 }
+COMPONENT_KEYS = dict.fromkeys(key for kind in KINDS.values() for key in kind.model_fields)
 
 
 def kinds_in(content: Any) -> list[str]:
@@ -101,10 +102,9 @@ def kinds_in(content: Any) -> list[str]:
 
 def _one_kind(content: Any) -> Any:
     if len(kinds_in(content)) != 1:
-        known = dict.fromkeys(key for kind in KINDS.values() for key in kind.model_fields)
         for key in content if isinstance(content, dict) else ():
-            if key not in known:
-                raise unknown("key", key, known)
+            if key not in COMPONENT_KEYS:
+                raise unknown("key", key, COMPONENT_KEYS)
         raise InputError(f"a component has exactly one of the keys {', '.join(KINDS)}.")
     return content
 

@@ -6,11 +6,15 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 
 from skycounts.commands.fluxpdf.settings.sky import RegionSettings, Sky
 from skycounts.commands.settings.base import Config, OneOrMore, Settings, as_list
+from skycounts.commands.settings.values import Checked
 from skycounts.core.errors import InputError, about, unknown
+from skycounts.fluxpdf.checks.predictive import SKIES
+from skycounts.fluxpdf.likelihoods.kinds import LikelihoodKind, likelihood_kind
 
 
-class LikelihoodSettings(Settings):
+class LikelihoodSettings(Checked):
     kind: Literal["histogram", "pixels"] = "histogram"
+    """`histogram` or `pixels`."""
     max_count: int | None = Field(None, ge=1)
     """The histogram's last count. Default: the one that leaves out at most 0.5% of the pixels."""
 
@@ -18,11 +22,8 @@ class LikelihoodSettings(Settings):
     def _spelled_out(cls, content: Any) -> Any:
         return {"kind": content} if isinstance(content, str) else content
 
-    @model_validator(mode="after")
-    def _only_for_histograms(self) -> Self:
-        if self.kind == "pixels" and self.max_count:
-            raise InputError("max_count belongs to the histogram likelihood. Remove it.")
-        return self
+    def build(self) -> LikelihoodKind:
+        return likelihood_kind(**dict(self))
 
 
 class SamplerSettings(Settings):
@@ -41,7 +42,7 @@ class Injection(Settings):
 
 
 class Checks(Settings):
-    predictive_skies: int = Field(200, ge=0, le=100_000)
+    predictive_skies: int = Field(SKIES, ge=0, le=100_000)
     """Mock skies drawn from each posterior, whose flux PDFs are compared with the data's."""
     inject: Injection | None = None
     hemispheres: OneOrMore[str] = []
@@ -52,11 +53,8 @@ class Checks(Settings):
 
 def model_components(content: Any) -> Any:
     """A model is a list of components, or `{components: [...]}`."""
-    return (
-        content["components"]
-        if isinstance(content, dict) and set(content) == {"components"}
-        else as_list(content)
-    )
+    spelled_out = isinstance(content, dict) and set(content) == {"components"}
+    return content["components"] if spelled_out else as_list(content)
 
 
 class FitConfig(Sky, Config):

@@ -3,17 +3,13 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Discriminator,
-    Field,
-    SerializerFunctionWrapHandler,
-    Tag,
-    model_serializer,
-    model_validator,
-)
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_serializer, model_validator
 
-from skycounts.commands.fluxpdf.settings.components import KINDS, ComponentSettings, kinds_in
+from skycounts.commands.fluxpdf.settings.components import (
+    COMPONENT_KEYS,
+    ComponentSettings,
+    kinds_in,
+)
 from skycounts.commands.settings.base import (
     Degrees,
     InputFile,
@@ -26,7 +22,8 @@ from skycounts.commands.settings.lat import PhotonData, Selection
 from skycounts.commands.settings.position import Position
 from skycounts.commands.settings.values import Choice, MapFile
 from skycounts.core.errors import InputError, unknown
-from skycounts.sky.maps.healpix import as_frame, as_ordering
+from skycounts.lat.energy_band import SPECTRAL_INDEX
+from skycounts.sky.maps.healpix import Ordering, as_frame, as_ordering
 
 
 def _exposure_kind(value: Any) -> str:
@@ -39,13 +36,15 @@ ExposureSetting = Annotated[
     | Annotated[MapFile, Tag("<map>")],
     Discriminator(_exposure_kind),
 ]
+FrameSetting = Annotated[Literal["galactic", "icrs"], BeforeValidator(lambda v: as_frame(str(v)))]
+OrderingSetting = Annotated[Ordering, BeforeValidator(lambda v: as_ordering(str(v)))]
 
 
 class PhotonMaps(PhotonData):
     """Counts, exposure and PSF, made from photons and the instrument's responses."""
 
     selection: Selection = Selection()
-    spectral_index: float = 2.2
+    spectral_index: float = SPECTRAL_INDEX
     """Exposure and PSF are averaged over a spectrum that falls as E^-index."""
 
 
@@ -57,13 +56,9 @@ class MapData(Settings):
     photons: PhotonMaps | None = None
     """In place of `counts`, `exposure` and `psf`. It needs `nside`."""
     nside: int | None = None
-    frame: (
-        Annotated[Literal["galactic", "icrs"], BeforeValidator(lambda v: as_frame(str(v)))] | None
-    ) = None
+    frame: FrameSetting | None = None
     """For maps whose files do not say, such as .npy files."""
-    ordering: (
-        Annotated[Literal["ring", "nested"], BeforeValidator(lambda v: as_ordering(str(v)))] | None
-    ) = None
+    ordering: OrderingSetting | None = None
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -168,10 +163,10 @@ def changed(base: dict[str, Any], changes: Any) -> dict[str, Any]:
     old, new = base.get("components"), changes.get("components")
     if isinstance(old, dict) and isinstance(new, dict):
         result["components"] = old | {
-            name: _merged(old.get(name), own)
-            if kinds_in(own) in ([], kinds_in(old.get(name)))
-            else own
-            for name, own in new.items()
+            name: _merged(old.get(name), change)
+            if kinds_in(change) in ([], kinds_in(old.get(name)))
+            else change
+            for name, change in new.items()
         }
     return result
 
@@ -198,42 +193,46 @@ class Sky(Settings):
             raise InputError(
                 "energy_bins maps each bin's name to its own data, psf and components."
             )
-        bands = {label: changed(common, own or {}) for label, own in bins.items()}
+        bands = {label: changed(common, change or {}) for label, change in bins.items()}
         shared = _settings_in(common).difference(*map(_settings_in, bins.values()))
         return {"shared": sorted(shared) if len(bins) > 1 else [], **rest, "energy_bins": bands}
 
     @model_validator(mode="after")
     def _shares_settings(self) -> Self:
-        known = {
-            f"{name}.{key}{number}"
-            for band in self.energy_bins.values()
-            for name, settings in band.components.items()
-            for key in dict.fromkeys(key for kind in KINDS.values() for key in kind.model_fields)
-            for number in ("", *(f".{n}" for n in range(1, len(_listed(settings, key)) + 1)))
-        }
+        known = {setting for names in self._names_of_settings().values() for setting in names}
         for setting in set(self.shared) - known:
             raise unknown("shared setting", setting, sorted(known))
         return self
+
+    def _names_of_settings(self) -> dict[tuple[str, str], set[str]]:
+        """For each component and key, such as `slopes.2`, the names by which it can be shared."""
+        return {
+            (name, key + number): {f"{name}.{key}", f"{name}.{key}{number}"}
+            for band in self.energy_bins.values()
+            for name, settings in band.components.items()
+            for key in COMPONENT_KEYS
+            for number in ("", *(f".{n}" for n in range(1, len(_listed(settings, key)) + 1)))
+        }
+
+    @property
+    def shared_keys(self) -> list[tuple[str, str]]:
+        """The component and key of each setting that all bins share."""
+        return [key for key, names in self._names_of_settings().items() if names & {*self.shared}]
 
     def varied(self, changes: Any) -> dict[str, Any]:
         """The content of a `Sky` like this one, with `changes` in every bin or in named ones."""
         if not isinstance(changes, dict):
             raise InputError("expected 'key: value' settings, such as components.")
-        own = changes.get("energy_bins") or {}
-        for label in own:
-            if label not in self.energy_bins:
-                raise unknown("energy bin", label, self.energy_bins)
+        by_bin = changes.get("energy_bins") or {}
+        for label in set(by_bin) - set(self.energy_bins):
+            raise unknown("energy bin", label, self.energy_bins)
         everywhere = {key: value for key, value in changes.items() if key not in Sky.model_fields}
-        bands = {
-            label: changed(
-                changed(band.model_dump(mode="json", exclude_none=True), everywhere),
-                own.get(label, {}),
-            )
-            for label, band in self.energy_bins.items()
-        }
-        shared = {*self.shared, *_settings_in(everywhere)}.difference(
-            *map(_settings_in, own.values())
-        )
+        bands = {}
+        for label, band in self.energy_bins.items():
+            written = band.model_dump(mode="json", exclude_none=True)
+            bands[label] = changed(changed(written, everywhere), by_bin.get(label, {}))
+        shared = {*self.shared, *_settings_in(everywhere)}
+        shared.difference_update(*map(_settings_in, by_bin.values()))
         return {"energy_bins": bands, "shared": changes.get("shared", sorted(shared))}
 
     @property
@@ -242,7 +241,7 @@ class Sky(Settings):
         return list(dict.fromkeys(name for band in bands for name in band.components))
 
     @model_serializer(mode="wrap")
-    def _as_written(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+    def _as_written(self, dump: Any) -> dict[str, Any]:
         content: dict[str, Any] = dump(self)
         if list(self.energy_bins) == [""]:
             del content["shared"]

@@ -13,6 +13,7 @@ from skycounts.commands.fluxpdf.fit import describe_fit
 from skycounts.commands.run import Outcome, start_run
 from skycounts.commands.settings.base import Config
 from skycounts.emission.diffuse.band import AnalyticDiffuse
+from skycounts.fluxpdf.checks.predictive import SKIES
 from skycounts.fluxpdf.fit import compare_models
 from skycounts.papers.flux_pdf.setup import PaperSky
 from skycounts.report.background.target import target_section
@@ -34,7 +35,7 @@ def run_demo(config: Config, out: Path, overwrite: bool = False) -> Outcome:
         counts = sky.truth(_CUTOFF).simulate(1, config.seed)[""][0]
         smooth, grainy = (model.with_counts(counts) for model in sky.models([]).values())
         fit = compare_models({"dark matter": smooth, "point sources": grainy}, seed=config.seed)
-        result, sections, notes = describe_fit(run, fit, skies=200, seed=config.seed)
+        result, sections, notes = describe_fit(run, fit, skies=SKIES, seed=config.seed)
         samples = _blank_field(config.seed)
         background = compare_backgrounds(samples)
         result |= store_backgrounds(run, {_TARGET: background})
@@ -68,12 +69,12 @@ def _blank_field(seed: int) -> ApertureSamples:
         return origin.directional_offset_by(rng.uniform(0, 360, photons) * u.deg, distance * u.deg)
 
     sources = scattered(25)
-    parts = [
+    groups = [
         scattered(30_000),
         spread(scattered(20), 15_000, KingPSF(1.5, 9)),
         spread(sources, 4000, KingPSF(0.15, 2.5)),
     ]
-    positions = np.concatenate(parts)
+    positions = np.concatenate(groups)
     energies = (1 + rng.pareto(1.3, len(positions))) * u.GeV
     photons = Photons.from_arrays(positions, energies, cone=Cone.around(target, 14))
     bins = EnergyBins.logarithmic(1 * u.GeV, 100 * u.GeV, 16)
