@@ -39,7 +39,7 @@ class Term:
 
     @classmethod
     def of(cls, source: Source, field: BinnedField, exposure: Floats | None = None) -> "Term":
-        folded, voxels = field.folder.fold(source, exposure), field.voxels
+        folded, voxels = field.folding.fold(source, exposure), field.voxels
         if isinstance(folded.image, PointImage):
             template = folded.image.at(voxels.cells, voxels.planes)
             return cls(source, folded, template, folded.image.total(field.fitted_cells))

@@ -14,7 +14,7 @@ from skycounts.core.errors import InputError, unknown
 from skycounts.core.parallel.threads import pieces
 from skycounts.core.units import QuantityLike, degrees
 from skycounts.emission.sources.source import Source
-from skycounts.emission.sources.spectral_forms import Parameter, log_quadrature, parameter_names
+from skycounts.emission.sources.spectral_forms import Parameter, parameter_names
 from skycounts.lat.folding.cells import Cells
 from skycounts.sky.sphere import PositionLike, directions_of
 from skycounts.templatefit.field import BinnedField
@@ -93,7 +93,7 @@ def _source_fit(fit: "TemplateFit", source: Source) -> SourceFit:
     spectrum = spectrum.changed("free", {name: name in free for name in spectrum.parameters})
     flux = flux_error = math.nan
     if not source.is_diffuse:
-        energies, widths = log_quadrature(np.array(field.bins.range))
+        energies, widths = spectrum.quadrature(np.array(field.bins.range))
         unit = widths * spectrum.shape(energies)
         flux = float(spectrum[spectrum.norm] * unit.sum())
         slopes = spectrum.log_gradient(energies, names) @ unit * spectrum[spectrum.norm]
@@ -234,7 +234,7 @@ class TemplateFit:
         centers, counts = directions_of(centers).reshape(3, -1), []
         for batch in pieces(centers.shape[1], _APERTURES_AT_ONCE):
             points = Cells.of_apertures(centers[:, batch], degrees(radius))
-            if not self.field.folder.covers(points.centers):
+            if not self.field.folding.covers(points.centers):
                 raise InputError("an aperture reaches past the template model's field.")
             values = self.field.by_bin(self._state.counts_in(points))
             values = values.reshape(len(values), batch.stop - batch.start, -1)
@@ -246,7 +246,7 @@ class TemplateFit:
         """The expected counts, shape (bins, rows, columns); NaN outside the photons' cone."""
         field = self.field
         cube = np.full((len(field.bins), field.grid.size), np.nan, np.float32)
-        cube[:, field.inside] = field.by_bin(self._state.counts_in(field.folder.cells))
+        cube[:, field.inside] = field.by_bin(self._state.counts_in(field.folding.cells))
         return frozen(cube).reshape(-1, *field.grid.shape)  # type: ignore[return-value]
 
     def counts_spectrum(self, *names: str) -> Floats:

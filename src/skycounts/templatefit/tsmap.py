@@ -64,10 +64,10 @@ def trial_source(
 
 def _counts_kernel(field: BinnedField, index: float) -> tuple[Singles, float]:
     """A source in the middle of a square of central pixels, with one count; and its prefactor."""
-    cells = field.folder.cells
+    cells = field.folding.cells
     middle = cells.take(np.array([np.argmax(field.center @ cells.centers)]))
     source = trial_source(field, "", middle.centers[:, 0], 1.0, index)
-    folded = field.folder.fold(source)
+    folded = field.folding.fold(source)
     assert isinstance(folded.image, PointImage)
     density = folded.image.density
     bright = (density > _KERNEL_FLOOR * density.max(axis=1, keepdims=True)).any(axis=0)

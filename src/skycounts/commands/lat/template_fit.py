@@ -48,9 +48,10 @@ def run_template_fit(
             fit = TemplateFit.as_given(field, fitter.sources(field.grid))
         maps = ResidualMaps.of(fit, (config.fit.find_sources or SourceSearch).index)
         cone = fitter.exposure_cone(center)
-        held, (instrument, notes) = observation.held(cone), observation.checked_instrument(cone)
+        simulated = observation.coverage(cone).simulated
+        instrument, notes = observation.checked_instrument(cone)
         marks: dict[str, object] = {"APPROX": True} if instrument.approximate else {}
-        marks |= {"SIMULATE": True} if held.simulated else {}
+        marks |= {"SIMULATE": True} if simulated else {}
         marks |= {"FITTED": fitted, "CONVERGD": fit.converged}
         result = _store(run, fit, maps, marks)
         result["model_files"] = model_files(fit.sources, config.input_files())
@@ -59,7 +60,7 @@ def run_template_fit(
             _answer(fit, maps, fitted),
             template_sections(fit, maps, "The fitted model" if fitted else "The model as given"),
             list(dict.fromkeys([*fit.notes, *notes, *config.remarks])),
-            held.simulated,
+            simulated,
         )
         summary = {"fitted": fitted, "approximate": instrument.approximate}
         return run.finish(summary | result, report)
