@@ -20,8 +20,8 @@ from skycounts.lat.simulate.files import write_simulated_photons
 from skycounts.lat.simulate.photons import PhotonSimulator
 from skycounts.report.page import Report, Section, TextTable
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.photons.coverage import ALL_SKY
 from skycounts.sky.photons.event_bits import bits_of
+from skycounts.sky.sphere import ALL_SKY
 
 
 class SimulatePhotonsConfig(EventComponents, SkyModelConfig):
@@ -48,7 +48,7 @@ def run_simulate_photons(
         wider = replace(cone, radius=min(cone.radius + config.source_margin, 180))
         observation = open_observation(config.data, selection_for(config.photons, config))
         instrument, notes = observation.checked_instrument(wider)
-        times = observation.held(wider).times
+        times = observation.coverage(wider).times
         if not len(times):  # a nominal exposure has no times of its own
             span = config.photons.time
             times = Intervals.merged(*zip(span or PAPER_TIME, strict=True))
