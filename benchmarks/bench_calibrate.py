@@ -9,7 +9,7 @@ from astropy.io import fits
 from benchmarks.measure import Row, command_rows, run_command, shared_data
 from skycounts.emission import AnalyticDiffuse
 from skycounts.fluxpdf import HistogramLikelihood
-from skycounts.fluxpdf.mocks.calibrate import mock_histogram
+from skycounts.fluxpdf.mocks.calibrate import histograms
 from skycounts.inference import compute_evidence
 from skycounts.papers.flux_pdf.settings import PaperSettings
 from skycounts.papers.flux_pdf.setup import MAX_COUNT, PaperSky
@@ -23,7 +23,9 @@ def largest_difference(mocks):
         columns, truth = [0, max(index, 1), -1], sky.truth(cutoff)
         logs = mocks["LOG_EVIDENCE"][mocks["TRUTH"] == index][:, columns]
         for row in np.argsort(logs[:, -1] - logs[:, 0])[[0, len(logs) // 2, -2, -1]]:
-            histogram = mock_histogram(truth, {"": MAX_COUNT}, (0, index), row, len(logs))
+            histogram = histograms(truth, {"": MAX_COUNT}, 250, (0, index, 2, row // 250))[
+                row % 250
+            ]
             likelihoods = [HistogramLikelihood(models[i], histogram=histogram) for i in columns]
             exact = [
                 compute_evidence(f, f.parameters, error=0.005).log_evidence for f in likelihoods

@@ -12,8 +12,8 @@ from skycounts.papers.flux_pdf.setup import PaperSky
 @pytest.mark.slow
 def test_tabulated_evidences_match_separate_ones_out_in_the_tails():
     sky, rng = PaperSky(AnalyticDiffuse()), np.random.default_rng(0)
-    histograms = count_histogram(sky.truth(8e36).simulate(1500)[""], 25)
-    strangers = count_histogram(sky.truth(None).simulate(1)[""] + 1, 25)  # far outside the pilots
+    histograms = count_histogram(sky.truth(8e36).counts(1500), 25)
+    strangers = count_histogram(sky.truth(None).counts(1) + 1, 25)  # far outside the pilots
     for model in sky.models([8e36]).values():
         table = EvidenceTable(JointModel.of(model), {"": 25}, histograms[:500], 1000, rng)
         tried = np.vstack([histograms[500:], strangers])

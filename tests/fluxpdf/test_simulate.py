@@ -65,7 +65,7 @@ def test_sources_in_space_have_the_mean_source_counts(density, luminosity):
     expected, found = -200 * np.diff(mean.moment(0, edges)), np.histogram(drawn, edges)[0]
     assert stats.chi2.sf(np.sum((found - expected) ** 2 / expected), 11) > 1e-3
     photons = drawn.sum() + 200 * (650 - mean.moment(1, np.array([FAINTEST]))[0])
-    assert skies.counts.sum() == pytest.approx(photons, abs=4 * np.sqrt(photons))
+    assert skies.bins[""].sum() == pytest.approx(photons, abs=4 * np.sqrt(photons))
 
 
 @pytest.mark.parametrize("psf", [None, sky.GaussianPSF(0.18)])

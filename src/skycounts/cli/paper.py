@@ -20,6 +20,10 @@ from skycounts.core.errors import InputError
 app = typer.Typer(no_args_is_help=True, help="Recompute the figures and tables of the papers.")
 
 
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
 @app.command("flux-pdf")
 def flux_pdf(
     diffuse: Annotated[
@@ -30,15 +34,13 @@ def flux_pdf(
             "cube or GALPROP output. Repeat it for several. Default: an analytic stand-in.",
         ),
     ] = None,
-    weight: Annotated[
-        list[float] | None, typer.Option(metavar="W", help="One for each --diffuse.")
-    ] = None,
+    weight: Annotated[list[float] | None, _option("W", "One for each --diffuse.")] = None,
     diffuse_exposure: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The exposure that is in those maps.")
+        Path | None, _option("FILE", "The exposure that is in those maps.")
     ] = None,
     background_level: Annotated[
-        float, typer.Option(metavar="COUNTS", help="Its mean in the region's pixels.")
-    ] = 6.6,
+        float | None, _option("COUNTS", "Its mean in the region's pixels. Default: the paper's.")
+    ] = None,
     out: Out = None,
     seed: Seed = None,
     workers: Threads = None,
@@ -53,20 +55,15 @@ def flux_pdf(
         if weight and len(weight) != len(files):
             raise InputError("give one --weight for each --diffuse, or none.")
         parts = zip(files, weight or [1] * len(files), strict=True)
-        settings = PaperConfig.parse(
-            {
-                "diffuse": [{"file": file, "weight": factor} for file, factor in parts],
-                "diffuse_exposure": diffuse_exposure,
-                "background_level": background_level,
-                "seed": seed or 0,
-            }
-        )
+        given = {
+            "diffuse": [{"file": file, "weight": factor} for file, factor in parts],
+            "diffuse_exposure": diffuse_exposure,
+            "background_level": background_level,
+            "seed": seed,
+        }
+        settings = PaperConfig.parse({key: v for key, v in given.items() if v is not None})
         outcome = run_paper_flux_pdf(settings, run_folder(out, "paper-flux-pdf"), overwrite)
     show(outcome)
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
 
 
 @app.command()

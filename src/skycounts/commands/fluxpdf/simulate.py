@@ -18,9 +18,9 @@ from skycounts.fluxpdf.mocks.simulate import MockSkies, Truth
 from skycounts.report.fluxpdf.sky_maps import map_row
 from skycounts.report.page import Report, Section, TextTable
 from skycounts.sky.frames import rotate
+from skycounts.sky.io.fitsfile import mark_simulated
 from skycounts.sky.io.long_tables import Column, Rows, row_type
 from skycounts.sky.io.table_stream import stream_table
-from skycounts.sky.maps.healpix import HealpixGrid
 from skycounts.sky.maps.healpix_files import healpix_table, write_healpix
 from skycounts.sky.sphere import lon_lat
 
@@ -33,27 +33,26 @@ def run_simulate(config: SimulateConfig, out: Path, overwrite: bool = False) -> 
         truth, notes = build_truth(config.truth, config.fit)
         first, n_sources = _write_skies(run, truth, config.maps, config.seed)
         sections = []
-        for index, (label, part, point) in enumerate(truth.model.at(truth.point), 1):
-            seen, counts = part.observation, first.bins[label][0]
-            mean = np.sum(list(part.mean_maps(point).values()), axis=0)
-            assert isinstance(seen.grid, HealpixGrid)
+        for index, (label, sky, point) in enumerate(truth.model.at(truth.point), 1):
+            region, counts = sky.observation, first.bins[label][0]
+            mean = np.sum(list(sky.mean_maps(point).values()), axis=0)
             file = run.folder.file(_name("counts", label, index) + ".fits")
-            write_healpix(file, seen.grid, {"COUNTS": counts}, seen.pixels, simulated=True)
+            write_healpix(file, region.healpix, {"COUNTS": counts}, region.pixels, simulated=True)
             panels = {"First mock": counts, "Mean of the model": mean}
             caption = "Simulated counts, and the model's mean before the PSF spreads its sources."
-            sections.append(Section(f"Maps {label}", [map_row(seen, panels, caption)]))
+            sections.append(Section(f"Maps {label}", [map_row(region, panels, caption)]))
         values = describe_truth(truth)
         rows = [(name, f"{value:.5g}") for name, value in values.items()]
         sections.append(Section("The truth", [TextTable(("Parameter", "Value"), rows)]))
         result = {
             "n_maps": config.maps,
-            "n_pixels": len(seen),
+            "n_pixels": len(region),
             "n_sources": n_sources,
             "populations": _population_names(truth),
             "parameters": values,
         }
         answer = (
-            f"Simulated {config.maps:,} maps of {len(seen):,} pixels, with {n_sources:,} sources."
+            f"Simulated {config.maps:,} maps of {len(region):,} pixels, with {n_sources:,} sources."
         )
         return run.finish(result, Report("Mock skies", answer, sections, notes, simulated=True))
 
@@ -72,11 +71,11 @@ def _write_skies(run: Run, truth: Truth, size: int, seed: int) -> tuple[MockSkie
     """Stream `maps.fits` and `sources.fits`. Returns the first batch, and the number of sources."""
     if size * (4 * truth.n_values + 30 * truth.n_sources) > _MAX_BYTES:
         raise InputError(f"these maps would take over {_MAX_BYTES / 1e9:g} GB. Ask for fewer.")
-    seen = [part.observation for part in truth.model.bins.values()]
-    grid, labels, names = seen[0].grid, list(truth.model.bins), _population_names(truth)
-    assert isinstance(grid, HealpixGrid)
+    regions = [sky.observation for sky in truth.model.bins.values()]
+    grid, labels, names = regions[0].healpix, list(truth.model.bins), _population_names(truth)
     map_columns: list[Column] = [
-        (_name("COUNTS", label, i + 1), f"{len(seen[i])}J", None) for i, label in enumerate(labels)
+        (_name("COUNTS", label, i + 1), f"{len(regions[i])}J", None)
+        for i, label in enumerate(labels)
     ]
     source_columns: list[Column] = [
         ("MAP", "J", None),
@@ -86,13 +85,12 @@ def _write_skies(run: Run, truth: Truth, size: int, seed: int) -> tuple[MockSkie
         ("DISTANCE", "E", "kpc"),
         *((_name("S", label, i + 1), "E", None) for i, label in enumerate(labels)),
     ]
-    maps_file, marked = run.folder.file("maps.fits"), {"SIMULATE": True}
+    maps_file, sources_file = run.folder.file("maps.fits"), run.folder.file("sources.fits")
+    mark_simulated(marked := fits.Header())
     done, n_sources, first = 0, 0, None
     with (
         stream_table(maps_file, "MAPS", map_columns, marked, marked) as add_maps,
-        stream_table(
-            run.folder.file("sources.fits"), "SOURCES", source_columns, marked, marked
-        ) as add_sources,
+        stream_table(sources_file, "SOURCES", source_columns, marked, marked) as add_sources,
         progress("Simulating", size) as advance,
     ):
         for skies in _skies(truth, size, seed):
@@ -100,20 +98,13 @@ def _write_skies(run: Run, truth: Truth, size: int, seed: int) -> tuple[MockSkie
                 vectors = grid.vectors(sources.pixel, sources.dx, sources.dy)
                 glon, glat = lon_lat(rotate(vectors, grid.frame, "galactic"))
                 counts = [sources.counts.get(label, 0) for label in labels]
-                values = (
-                    done + sources.sky,
-                    names.index(name),
-                    glon,
-                    glat,
-                    sources.distance,
-                    *counts,
-                )
-                n_sources += add_sources(_rows(source_columns, values))
+                values = done + sources.sky, names.index(name), glon, glat, sources.distance
+                n_sources += add_sources(_rows(source_columns, [*values, *counts]))
             count = add_maps(_rows(map_columns, list(skies.bins.values())))
             first, done = first or skies, done + count
             advance(count)
-    for index, (label, each) in enumerate(zip(labels, seen, strict=True), 1):
-        table = healpix_table(grid, {}, each.pixels)
+    for index, (label, region) in enumerate(zip(labels, regions, strict=True), 1):
+        table = healpix_table(grid, {}, region.pixels)
         table.name = _name("PIXELS", label, index)
         fits.append(maps_file, table.data, table.header)
     assert first is not None
@@ -121,9 +112,7 @@ def _write_skies(run: Run, truth: Truth, size: int, seed: int) -> tuple[MockSkie
 
 
 def _population_names(truth: Truth) -> list[str]:
-    return list(
-        dict.fromkeys(t.name for part in truth.model.bins.values() for t in part.populations)
-    )
+    return list(dict.fromkeys(t.name for sky in truth.model.bins.values() for t in sky.populations))
 
 
 def _rows(columns: list[Column], values: Sequence[Any]) -> Rows:

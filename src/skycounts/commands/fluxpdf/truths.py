@@ -5,8 +5,8 @@ from skycounts.commands.fluxpdf.settings.mocks import TruthSettings
 from skycounts.commands.fluxpdf.sky_models import SkyModels
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import single_threaded_blas
-from skycounts.fluxpdf.fit import in_bin
-from skycounts.fluxpdf.likelihoods.joint import JointLikelihood
+from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, in_bin
+from skycounts.fluxpdf.likelihoods.kinds import likelihood_kind
 from skycounts.fluxpdf.mocks.simulate import Simulator, Truth
 from skycounts.inference.optimize import maximize
 
@@ -19,7 +19,7 @@ def build_truth(settings: TruthSettings, fit: FitConfig) -> tuple[Truth, list[st
         if not sky.has_counts:
             raise InputError("`best-fit` needs data.counts. Give them, or give the parameters.")
         fitted = sky.model([name for name in settings.model if name in fit.component_names])
-        likelihood = JointLikelihood(fitted, fit.likelihood.kind, fit.likelihood.max_count)
+        likelihood = JointLikelihood(fitted, likelihood_kind(**dict(fit.likelihood)))
         with single_threaded_blas():
             best = maximize(likelihood)
         if not best.converged:
@@ -37,6 +37,6 @@ def describe_truth(truth: Truth) -> dict[str, float]:
     """Every parameter's value, the fixed ones too."""
     return {
         in_bin(name, label): float(values[0])
-        for label, part, point in truth.model.at(truth.point)
-        for name, values in part.parameters.columns(point[None]).items()
+        for label, sky, point in truth.model.at(truth.point)
+        for name, values in sky.parameters.columns(point[None]).items()
     }

@@ -6,14 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from skycounts.core.arrays import Floats, Ints
+from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, about
 from skycounts.core.parallel.jobs import Workers
-from skycounts.core.parallel.replay import Arrays
 from skycounts.core.parallel.threads import pieces, single_threaded_blas
-from skycounts.fluxpdf.fit import in_bin
 from skycounts.fluxpdf.likelihoods.histogram import count_histogram, default_max_count
-from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, JointModel, Kind
+from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, JointModel, in_bin
+from skycounts.fluxpdf.likelihoods.kinds import Histogram, LikelihoodKind, likelihood_kind
 from skycounts.fluxpdf.mocks.calibration import Calibration, MockEvidences
 from skycounts.fluxpdf.mocks.evidence_table import EvidenceTable
 from skycounts.fluxpdf.mocks.simulate import Truth
@@ -21,18 +20,15 @@ from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.sampler.evidence import compute_evidence
 
 MAX_MOCKS = 10_000_000
-_CHUNK = {"histogram": 250, "pixels": 1}
 _PILOTS = 1000
-_PIXEL_ERROR = 0.1
-
-Task = tuple[int, int]  # the chunk's number and size
+_MOCK_ERROR = 0.1  # in ln Z, of a whole fit
 
 
 def calibrate(
     truths: Mapping[str, Truth],
     models: Mapping[str, SkyModel | JointModel],
     mocks: int,
-    likelihood: Kind = "histogram",
+    likelihood: LikelihoodKind | str = "histogram",
     *,
     max_count: int | None = None,
     fitted_to: Mapping[str, Sequence[str]] | None = None,
@@ -49,158 +45,145 @@ def calibrate(
         From `Simulator(model).at(point)`. The first is the null hypothesis.
     models
         Bayes factors are against the first. They may differ from the simulated ones.
+    mocks
+        The number of skies of each truth.
+    likelihood
+        `Pixels`, `Histogram`, or the name of one.
     max_count
-        Default: from the observed counts, as in a fit, or else from a mock of the first truth.
+        The histogram's last count. Default: from the observed counts, as in a fit, or else from
+        a mock of the first truth.
     fitted_to
         For each truth, the models to fit to it. Default: all.
     effort, max_calls
         Of the sampler in each pixel fit.
+    seed
+        Of the skies and the sampler.
     workers
         From `skycounts.workers`, for a cluster or to resume. Default: all local cores.
+
+    Examples
+    --------
+    >>> from skycounts import fluxpdf
+    >>> sky = fluxpdf.Observation([2] * 400, psf=None)
+    >>> sources = fluxpdf.Population(total_counts=400, breaks=[8], slopes=[5, 0])
+    >>> models = {
+    ...     "smooth": fluxpdf.SkyModel(sky, {"flat": fluxpdf.Template(None, 2)}),
+    ...     "sources": fluxpdf.SkyModel(sky, {"flat": fluxpdf.Template(None), "ps": sources}),
+    ... }
+    >>> truths = {name: fluxpdf.Simulator(model).at() for name, model in models.items()}
+    >>> calibration = fluxpdf.calibrate(truths, models, 20, "histogram", max_count=30)
+    >>> calibration.false_positive_rate(threshold=2.3).value
+    0.0
     """
+    kind = likelihood_kind(likelihood, max_count=max_count)
     if not (truths and models and 1 <= mocks <= MAX_MOCKS):
         raise InputError(f"give a truth, a model, and between 1 and {MAX_MOCKS:,} mocks.")
     joint = {name: JointModel.of(model) for name, model in models.items()}
-    for name, truth in truths.items():
-        with about(f"truth '{name}'"):
-            _require_same_pixels(truth.model, list(joint.values()))
-    limits = _max_counts(next(iter(joint.values())), next(iter(truths.values())), max_count, seed)
-    tasks = [(i, at.stop - at.start) for i, at in enumerate(pieces(mocks, _CHUNK[likelihood]))]
-    results = {}
+    require_same_pixels(truths, joint)
+    job: partial[_TableJob] | partial[_FitJob] = partial(_FitJob, kind, effort, max_calls)
+    results, tasks = {}, pieces(mocks, 1)
+    if isinstance(kind, Histogram):
+        limits = _max_counts(kind, next(iter(joint.values())), next(iter(truths.values())), seed)
+        job, tasks = partial(_TableJob, limits, mocks), pieces(mocks, _TableJob.CHUNK)
     for index, (name, truth) in enumerate(truths.items()):
         chosen = {model: joint[model] for model in (fitted_to or {}).get(name, joint)}
-        job = (
-            partial(_HistogramJob, truth, chosen, (seed, index), limits, mocks)
-            if likelihood == "histogram"
-            else partial(_PixelJob, truth, chosen, (seed, index), effort, max_calls)
-        )
+        prepare = partial(job, truth, chosen, (seed, index))
         with about(f"truth '{name}'"):
-            chunks = (workers or Workers()).map(f"truth-{index}", job, tasks, f"Mocks of {name}")
-        arrays = {key: np.concatenate([chunk[key] for chunk in chunks]) for key in chunks[0]}
-        compared = _compared(truth, chosen) if likelihood == "pixels" else []
-        results[name] = MockEvidences(
-            dict(zip(chosen, arrays["log_evidence"].T, strict=True)),
-            np.asarray(arrays["converged"].all(axis=1)),
-            {
-                (m, in_bin(c, label)): arrays["rank"][:, i]
-                for i, (m, label, c) in enumerate(compared)
-            },
-        )
+            done = (workers or Workers()).map(f"truth-{index}", prepare, tasks, f"Mocks of {name}")
+        results[name] = MockEvidences.joined(done)
     return Calibration(results)
 
 
-def _require_same_pixels(truth: JointModel, models: list[JointModel]) -> None:
-    for model in models:
-        same = truth.bins.keys() == model.bins.keys() and all(
-            np.array_equal(part.observation.pixels, truth.bins[label].observation.pixels)
-            for label, part in model.bins.items()
-        )
-        if not same:
-            raise InputError("its energy bins or pixels differ from those of the fitted models.")
+def require_same_pixels(truths: Mapping[str, Truth], models: Mapping[str, JointModel]) -> None:
+    def pixels(model: JointModel) -> dict[str, bytes]:
+        return {label: sky.observation.pixels.tobytes() for label, sky in model.bins.items()}
+
+    for name, truth in truths.items():
+        if any(pixels(model) != pixels(truth.model) for model in models.values()):
+            raise InputError(f"truth '{name}': its bins or pixels differ from the fitted models'.")
 
 
-def _max_counts(model: JointModel, null: Truth, given: int | None, seed: int) -> dict[str, int]:
-    def default(label: str) -> int:
-        seen = model.bins[label].observation
-        return default_max_count(seen.counts if seen.has_counts else null.simulate(1, seed)[label])
-
-    return {label: given or default(label) for label in model.bins}
-
-
-def _histograms(
-    truth: Truth, max_counts: Mapping[str, int], size: int, seed: tuple[int, ...]
-) -> Floats:
-    def of(bins: Mapping[str, Ints]) -> Floats:
-        return np.hstack([count_histogram(bins[label], k) for label, k in max_counts.items()])
-
-    return np.vstack([of(truth.draw(*batch).bins) for batch in truth.batches(size, seed)])
+def _max_counts(kind: Histogram, model: JointModel, null: Truth, seed: int) -> Mapping[str, int]:
+    if isinstance(kind.max_count, Mapping):
+        return kind.max_count
+    mock = null.simulate(1, seed)
+    return {
+        label: kind.max_count
+        or default_max_count(sky.observation.counts if sky.observation.has_counts else mock[label])
+        for label, sky in model.bins.items()
+    }
 
 
-def mock_histogram(
-    truth: Truth, max_counts: Mapping[str, int], seed: tuple[int, int], number: int, mocks: int
-) -> Floats:
-    """Mock `number` of `mocks` again. `seed` is the calibration's seed and the truth's number."""
-    chunk, row = divmod(number, _CHUNK["histogram"])
-    part = pieces(mocks, _CHUNK["histogram"])[chunk]
-    return np.asarray(
-        _histograms(truth, max_counts, part.stop - part.start, (*seed, 2, chunk))[row]
-    )
+def histograms(truth: Truth, limits: Mapping[str, int], size: int, seed: tuple[int, ...]) -> Floats:
+    """Of `size` mock skies, with all energy bins side by side."""
+    batches = (truth.draw(*batch).bins for batch in truth.batches(size, seed))
+    return np.block([[count_histogram(bins[b], k) for b, k in limits.items()] for bins in batches])
 
 
-class _HistogramJob:
+class _TableJob:
+    """Histograms, whose evidences come from one table for each model."""
+
+    CHUNK = 250
+
     def __init__(
         self,
+        limits: Mapping[str, int],
+        mocks: int,
         truth: Truth,
         models: Mapping[str, JointModel],
         seed: tuple[int, int],
-        max_counts: Mapping[str, int],
-        mocks: int,
     ) -> None:
-        self.truth, self.seed, self.max_counts = truth, seed, max_counts
-        pilots = _histograms(truth, max_counts, min(max(mocks, 32), _PILOTS), (*seed, 0))
+        self.truth, self.seed, self.limits = truth, seed, limits
+        pilots = histograms(truth, limits, min(max(mocks, 32), _PILOTS), (*seed, 0))
         rng = np.random.default_rng((*seed, 1))
         with single_threaded_blas():
-            self.tables = [
-                EvidenceTable(m, max_counts, pilots, mocks, rng) for m in models.values()
-            ]
+            self.tables = {n: EvidenceTable(models[n], limits, pilots, mocks, rng) for n in models}
 
-    def __call__(self, task: Task) -> Arrays:
-        number, size = task
-        histograms = _histograms(self.truth, self.max_counts, size, (*self.seed, 2, number))
+    def __call__(self, mocks: slice) -> MockEvidences:
+        number, size, tables = mocks.start // self.CHUNK, mocks.stop - mocks.start, self.tables
+        data = histograms(self.truth, self.limits, size, (*self.seed, 2, number))
         rng = np.random.default_rng((*self.seed, 3, number))
-        logs, converged = zip(*(t.log_evidences(histograms, rng) for t in self.tables), strict=True)
-        return {"log_evidence": np.transpose(logs), "converged": np.transpose(converged)}
-
-
-def _compared(truth: Truth, models: Mapping[str, JointModel]) -> list[tuple[str, str, str]]:
-    """The model, bin and name of each free component that the truth has too."""
-    return [
-        (name, label, component)
-        for name, model in models.items()
-        for label, part in model.bins.items()
-        for component in part.free_components
-        if component in truth.model.bins[label].components
-    ]
+        logs, converged = zip(*(t.log_evidences(data, rng) for t in tables.values()), strict=True)
+        return MockEvidences(dict(zip(tables, logs, strict=True)), np.all(converged, axis=0), {})
 
 
 @dataclass(frozen=True)
-class _PixelJob:
+class _FitJob:
     """A whole fit for each mock. It also finds where the true photons lie in each posterior."""
 
+    kind: LikelihoodKind
+    effort: float
+    max_calls: int
     truth: Truth
     models: Mapping[str, JointModel]
     seed: tuple[int, int]
-    effort: float
-    max_calls: int
 
-    def __call__(self, task: Task) -> Arrays:
-        rng = np.random.default_rng((*self.seed, 2, task[0]))
+    def __call__(self, mock: slice) -> MockEvidences:
+        rng = np.random.default_rng((*self.seed, 2, mock.start))
         counts = {label: maps[0] for label, maps in self.truth.draw(1, rng).bins.items()}
-        evidences = {}
+        true, logs, converged, ranks = _photons(self.truth.model, self.truth.point), {}, True, {}
         for name, model in self.models.items():
-            likelihood = JointLikelihood(model.with_counts(counts), "pixels")
-            evidences[name] = compute_evidence(
-                likelihood,
+            evidence = compute_evidence(
+                JointLikelihood(model.with_counts(counts), self.kind),
                 model.parameters,
-                error=_PIXEL_ERROR,
+                error=_MOCK_ERROR,
                 effort=self.effort,
                 max_calls=self.max_calls,
                 seed=rng,
             )
-        ranks = []
-        for name, label, component in _compared(self.truth, self.models):
-            posterior = evidences[name].posterior
-            fitted = _photons(self.models[name], posterior.points, label, component)
-            true = _photons(self.truth.model, self.truth.point, label, component)
-            ranks.append(np.average(fitted < true, weights=posterior.weights))
-        return {
-            "log_evidence": np.array([[each.log_evidence for each in evidences.values()]]),
-            "converged": np.array([[each.converged for each in evidences.values()]]),
-            "rank": np.array([ranks]),
-        }
+            logs[name], posterior = np.array([evidence.log_evidence]), evidence.posterior
+            converged &= evidence.converged
+            for (label, component), fitted in _photons(model, posterior.points).items():
+                if component in model.bins[label].free_components and (label, component) in true:
+                    rank = np.average(fitted < true[label, component], weights=posterior.weights)
+                    ranks[name, in_bin(component, label)] = np.array([rank])
+        return MockEvidences(logs, np.array([converged]), ranks)
 
 
-def _photons(model: JointModel, points: Floats, label: str, name: str) -> Floats:
-    part = model.bins[label]
-    scale = part.scales(points[..., model.columns(label)])[name]
-    return np.asarray(scale * part.counts_map(name, part.observation).sum())
+def _photons(model: JointModel, points: Floats) -> dict[tuple[str, str], Floats]:
+    """Of each energy bin and component, at each point."""
+    return {
+        (label, name): scale * sky.counts_map(name, sky.observation).sum()
+        for label, sky, columns in model.at(points)
+        for name, scale in sky.scales(columns).items()
+    }

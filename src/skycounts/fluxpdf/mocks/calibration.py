@@ -1,9 +1,9 @@
 """The distribution of the Bayes factor under each truth, and the error rates that follow."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,6 +31,14 @@ class MockEvidences:
     converged: Bools
     ranks: Mapping[tuple[str, str], Floats]  # (model, component): the posterior below the truth
 
+    @classmethod
+    def joined(cls, chunks: Sequence[Self]) -> Self:
+        """All the mocks of `chunks`, in order."""
+        first, join = chunks[0], np.concatenate
+        logs = {name: join([c.log_evidence[name] for c in chunks]) for name in first.log_evidence}
+        ranks = {key: join([c.ranks[key] for c in chunks]) for key in first.ranks}
+        return cls(logs, join([c.converged for c in chunks]), ranks)
+
     def coverage(self, level: float) -> dict[tuple[str, str], Estimate]:
         """How often the central interval of a component's photons holds the true number."""
         return {
@@ -40,12 +48,17 @@ class MockEvidences:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The first truth is the null hypothesis. `model` defaults to the last one fitted."""
+    """The fits to the mock skies of each truth, of which the first is the null hypothesis.
+
+    In every method, ln B is that of `model` against the first model, and `model` defaults to the
+    last one. Rates and thresholds are a `value` with the `low` and `high` end of its 68% interval.
+    """
 
     truths: Mapping[str, MockEvidences]
 
     @property
     def null(self) -> str:
+        """The name of the first truth."""
         return next(iter(self.truths))
 
     def log_bayes_factors(self, truth: str, model: str | None = None) -> Floats:
@@ -61,11 +74,13 @@ class Calibration:
         return error_rates.threshold(self.log_bayes_factors(self.null, model), false_positive_rate)
 
     def false_positive_rate(self, threshold: float, model: str | None = None) -> Estimate:
+        """The share of the null's mocks whose ln B is above `threshold`."""
         return error_rates.rate(self.log_bayes_factors(self.null, model) > threshold)
 
     def false_negative_rate(
         self, truth: str, threshold: float, model: str | None = None
     ) -> Estimate:
+        """The share of the mocks of `truth` whose ln B is not above `threshold`."""
         return error_rates.rate(self.log_bayes_factors(truth, model) <= threshold)
 
     def p_value(self, observed: float, model: str | None = None) -> Estimate:
@@ -85,6 +100,7 @@ class Calibration:
         return html_summary("ln B of the last model against the first", header, rows, ())
 
     def to_dict(self, rate: float) -> dict[str, Any]:
+        """What `result.json` holds, with thresholds for the false-positive `rate`."""
         truths = {}
         for name, mocks in self.truths.items():
             kind = "false_positive_rate" if name == self.null else "false_negative_rate"
@@ -102,12 +118,8 @@ class Calibration:
                 "median_log_bayes_factor": np.median(self.log_bayes_factors(name)),
                 "models": models,
                 "coverage": [
-                    {
-                        "model": key[0],
-                        "component": key[1],
-                        "68": inner[key]._asdict(),
-                        "95": outer[key]._asdict(),
-                    }
+                    {"model": key[0], "component": key[1]}
+                    | {"68": inner[key]._asdict(), "95": outer[key]._asdict()}
                     for key in inner
                 ],
             }

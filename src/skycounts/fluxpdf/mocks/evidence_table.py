@@ -43,14 +43,14 @@ class EvidenceTable:
         rng: np.random.Generator,
     ) -> None:
         self._model, self._center = model, pilots.mean(axis=0)
-        self._pdfs = {label: FluxPDF(part, max_counts[label]) for label, part in model.bins.items()}
+        self._pdfs = {label: FluxPDF(sky, max_counts[label]) for label, sky in model.bins.items()}
         dimensions = len(model.parameters)
         if not dimensions:
             self._fill(np.empty((1, 0)), np.zeros(1))
             return
         rough = [self.separately(pilot, rng, error=0.1).proposal for pilot in pilots[:2]]
         wide = Mixture.standard(dimensions)
-        proposal = Mixture.blend([wide, *(part for part in rough if part)], np.ones(len(rough) + 1))
+        proposal = Mixture.blend([wide, *filter(None, rough)], np.ones(len(rough) + 1))
         for _ in range(2):
             nodes, weights = self._trial(proposal, pilots, rng)
             # The root mean square of the posteriors gives the least mean variance.
@@ -65,20 +65,20 @@ class EvidenceTable:
         self._draw(proposal, int(sizes[cost.argmin()]), rng)
 
     def _log_expected(self, points: Floats) -> Floats:
-        parts = [
-            self._pdfs[label](own) + math.log(len(part.observation))
-            for label, part, own in self._model.at(points)
+        bins = [
+            self._pdfs[label](columns) + math.log(len(sky.observation))
+            for label, sky, columns in self._model.at(points)
         ]
-        return np.maximum(np.concatenate(parts, axis=1), _IMPOSSIBLE)
+        return np.maximum(np.concatenate(bins, axis=1), _IMPOSSIBLE)
 
     def _fill(self, points: Floats, log_weights: Floats) -> None:
         """Store ln L about the mean histogram, where single precision is ample."""
         self._table = np.empty((len(self._center) + 1, len(points)), dtype=np.float32)
         base = np.empty(len(points))
-        for part in pieces(len(points), 2**14):
-            log_expected = self._log_expected(points[part])
-            base[part] = log_expected @ self._center - np.exp(log_expected).sum(axis=1)
-            self._table[:-1, part] = log_expected.T
+        for span in pieces(len(points), 2**14):
+            log_expected = self._log_expected(points[span])
+            base[span] = log_expected @ self._center - np.exp(log_expected).sum(axis=1)
+            self._table[:-1, span] = log_expected.T
         base += log_weights
         self._offset, self._reference = base.max(), self._table[:-1, base.argmax()].copy()
         self._table[:-1] -= self._reference[:, None]
@@ -91,9 +91,7 @@ class EvidenceTable:
         return nodes
 
     def _centered(self, histograms: Floats) -> np.ndarray:
-        return np.column_stack([histograms - self._center, np.ones(len(histograms))]).astype(
-            np.float32
-        )
+        return np.c_[histograms - self._center, np.ones(len(histograms))].astype(np.float32)
 
     def _trial(
         self, proposal: Mixture, pilots: Floats, rng: np.random.Generator
@@ -116,9 +114,7 @@ class EvidenceTable:
 
     def log_evidences(self, histograms: Floats, rng: np.random.Generator) -> tuple[Floats, Bools]:
         """ln Z of each row, and whether it has converged."""
-        logs, errors = np.concatenate(
-            [self._sum(histograms[at]) for at in pieces(len(histograms), 64)], 1
-        )
+        logs, errors = np.hstack([self._sum(histograms[at]) for at in pieces(len(histograms), 64)])
         logs += self._offset + (histograms - self._center) @ self._reference
         logs -= gammaln(histograms + 1).sum(axis=1)
         converged = errors <= _WORST_ERROR
@@ -131,8 +127,8 @@ class EvidenceTable:
         """ln of the sum over nodes and its error, in blocks that stay in the cache."""
         centered, size = self._centered(histograms), self._table.shape[1]
         units, sums, squares = [], [], []
-        for part in pieces(size, 2048):
-            block = centered @ self._table[:, part]
+        for span in pieces(size, 2048):
+            block = centered @ self._table[:, span]
             units.append(block.max(axis=1))
             block -= units[-1][:, None]
             np.exp(np.maximum(block, -40, out=block), out=block)
@@ -141,6 +137,4 @@ class EvidenceTable:
         unit = np.max(units, axis=0).astype(float)
         scale = np.exp(np.array(units) - unit)
         total, square = np.sum(scale * sums, axis=0), np.sum(scale**2 * squares, axis=0)
-        return np.array(
-            [unit + np.log(total), np.sqrt(np.maximum(square / total**2 - 1 / size, 0))]
-        )
+        return np.array([unit + np.log(total), np.maximum(square / total**2 - 1 / size, 0) ** 0.5])

@@ -45,12 +45,6 @@ class MockSkies:
     bins: Mapping[str, Ints]
     sources: Mapping[str, TrueSources]
 
-    @property
-    def counts(self) -> Ints:
-        """Of the only energy bin."""
-        [counts] = self.bins.values()
-        return counts
-
 
 @dataclass(frozen=True, eq=False)
 class _Population:
@@ -63,34 +57,45 @@ class _Population:
     def counts_in(self, label: str, counts: Floats) -> Floats:
         if label == self.lead:
             return counts
-        own, lead = self.counts[label], self.counts[self.lead]
+        here, lead = self.counts[label], self.counts[self.lead]
         if isinstance(self.sources, SourcesInSpace):
-            return counts * own.total_counts() / lead.total_counts()
-        return own.counts_at_rank(lead.number(counts))
+            return counts * here.total_counts() / lead.total_counts()
+        return here.counts_at_rank(lead.number(counts))
 
     def faint_counts_in(self, label: str) -> Floats:
         """The sum of S over the sources that are too faint to place, in each pixel."""
-        own, lead = self.counts[label], self.counts[self.lead]
+        here, lead = self.counts[label], self.counts[self.lead]
         if isinstance(self.sources, SourcesInSpace):
-            return self.sources.faint_counts * own.total_counts() / lead.total_counts()
+            return self.sources.faint_counts * here.total_counts() / lead.total_counts()
         limit = self.counts_in(label, np.array([self.sources.faintest]))[0]
-        return self.sources.density * own.moment(1, below=limit)
+        return self.sources.density * here.moment(1, below=limit)
 
 
 class Simulator:
-    """Draws mock skies from a model. Build it once, then take `at` any point."""
+    """Draws mock skies from a model. Build it once, then take `at` any point.
+
+    Sources are placed in and around the region, and their photons are thrown through the PSF.
+
+    Examples
+    --------
+    >>> from skycounts import fluxpdf, inference
+    >>> sky = fluxpdf.Observation([0] * 100, psf=None)
+    >>> model = fluxpdf.SkyModel(sky, {"flat": fluxpdf.Template(None, inference.Uniform(0, 9))})
+    >>> fluxpdf.Simulator(model).at({"flat.norm": 5}).counts(3, seed=1).shape
+    (3, 100)
+    """
 
     def __init__(self, model: SkyModel | JointModel) -> None:
         self.model = JointModel.of(model)
         bins = self.model.bins
         self.around: dict[str, Surroundings] = {}
-        if any(part.populations for part in bins.values()):
-            pixels = surrounding_pixels([part.observation for part in bins.values()])
-            self.around = {label: Surroundings(part, pixels) for label, part in bins.items()}
+        if any(sky.populations for sky in bins.values()):
+            pixels = surrounding_pixels([sky.observation for sky in bins.values()])
+            self.around = {label: Surroundings(sky, pixels) for label, sky in bins.items()}
         self.densities = {
             (label, term.name): self.around[label].density(term)
-            for label, part in bins.items()
-            for term in part.populations
+            for label, sky in bins.items()
+            for term in sky.populations
         }
 
     def at(self, point: ArrayLike | Mapping[str, float] = ()) -> "Truth":
@@ -109,21 +114,19 @@ class Truth:
         self.model, self.point, self._around = simulator.model, point, simulator.around
         self._smooth: dict[str, Floats] = {}
         counts: dict[str, dict[str, SourceCounts]] = {}
-        for label, part, own in self.model.at(point):
-            norms, sources = part.emission(own)
-            self._smooth[label] = np.einsum("t,tp->p", norms[0], part.templates)
-            for term, each in zip(part.populations, sources, strict=True):
-                if each.amplitude[0] > 0:
-                    counts.setdefault(term.name, {})[label] = each[0]
-        photons = sum(float(c.total_counts()) for each in counts.values() for c in each.values())
+        for label, sky, values in self.model.at(point):
+            norms, sources = sky.emission(values)
+            self._smooth[label] = np.einsum("t,tp->p", norms[0], sky.templates)
+            for term, dn_ds in zip(sky.populations, sources, strict=True):
+                if dn_ds.amplitude[0] > 0:
+                    counts.setdefault(term.name, {})[label] = dn_ds[0]
+        photons = sum(float(c.total_counts()) for bins in counts.values() for c in bins.values())
         if photons > _MOST_SOURCE_PHOTONS:
             raise InputError(
                 f"the sources would give {photons:.3g} photons on each mock sky, and the limit is "
                 f"{_MOST_SOURCE_PHOTONS:.0e}. Check their amplitude."
             )
-        self._populations = {
-            name: self._prepare(name, each, simulator) for name, each in counts.items()
-        }
+        self._populations = {name: self._prepare(name, counts[name], simulator) for name in counts}
         self.n_sources = sum(p.sources.number for p in self._populations.values())  # on average
         self.n_values = sum(map(len, self._smooth.values()))  # pixels, over all bins
         self.batch = max(int(_BATCH / (2 * photons + self.n_sources + self.n_values)), 1)
@@ -132,27 +135,27 @@ class Truth:
         self, name: str, counts: Mapping[str, SourceCounts], simulator: Simulator
     ) -> _Population:
         lead = max(counts, key=lambda label: float(counts[label].total_counts()))
-        part, density = self.model.bins[lead], simulator.densities[lead, name]
+        sky, density = self.model.bins[lead], simulator.densities[lead, name]
         sources: PowerLawSources | SourcesInSpace
-        if in_space := getattr(part.components[name], "in_space", None):
+        if in_space := getattr(sky.components[name], "in_space", None):
             in_pixels, pixels = density * counts[lead].total_counts(), self._around[lead].pixels
-            sources = SourcesInSpace(in_space, in_pixels, part.observation, pixels)
+            sources = SourcesInSpace(in_space, in_pixels, sky.observation, pixels)
         else:
             sources = PowerLawSources(counts[lead], density)
         population = _Population(sources, lead, counts)
         for label in counts:
-            around, seen = self._around[label], self.model.bins[label].observation
+            around, region = self._around[label], self.model.bins[label].observation.pixels
             faint = population.faint_counts_in(label) * around.exposure
-            self._smooth[label] += faint[np.searchsorted(around.pixels, seen.pixels)]
+            self._smooth[label] += faint[np.searchsorted(around.pixels, region)]
         return population
 
     def batches(
         self, size: int, seed: int | tuple[int, ...] = 0
     ) -> Iterator[tuple[int, np.random.Generator]]:
         """The sizes and the random streams of the batches that make up `size` skies."""
-        parts = pieces(size, self.batch)
-        for part, stream in zip(parts, np.random.SeedSequence(seed).spawn(len(parts)), strict=True):
-            yield part.stop - part.start, np.random.default_rng(stream)
+        spans = pieces(size, self.batch)
+        for span, stream in zip(spans, np.random.SeedSequence(seed).spawn(len(spans)), strict=True):
+            yield span.stop - span.start, np.random.default_rng(stream)
 
     def simulate(self, size: int, seed: int | tuple[int, ...] = 0) -> dict[str, Ints]:
         """The counts of `size` skies, for each energy bin's label."""
@@ -160,6 +163,12 @@ class Truth:
             raise InputError(f"maps times pixels must lie between 1 and {MAX_MOCK_VALUES:,}.")
         drawn = thread_map(lambda batch: self.draw(*batch).bins, self.batches(size, seed))
         return {label: np.concatenate([bins[label] for bins in drawn]) for label in self._smooth}
+
+    def counts(self, size: int, seed: int | tuple[int, ...] = 0) -> Ints:
+        """The counts of `size` skies of a model with one energy bin, shape (size, pixels)."""
+        if len(self._smooth) > 1:
+            raise InputError("this model has several energy bins. Call `simulate`.")
+        return self.simulate(size, seed).popitem()[1]
 
     def draw(self, size: int, rng: np.random.Generator) -> MockSkies:
         """`size` skies with their sources, in one go: keep it to about `batch`."""
@@ -180,20 +189,18 @@ class Truth:
     def _add_photons(
         self, maps: Ints, label: str, drawn: Drawn, sources: TrueSources, rng: np.random.Generator
     ) -> None:
-        seen, around = self.model.bins[label].observation, self._around[label]
+        observation, around = self.model.bins[label].observation, self._around[label]
+        psf, grid = observation.psf, observation.grid
         photons = rng.poisson(
             np.minimum(sources.counts[label] * around.exposure[drawn.place], 1e15)
         )
         which = np.flatnonzero(photons)
         weight, pixel = photons[which] * 1.0, sources.pixel[which]
-        if isinstance(seen.psf, RadialPSF) and seen.grid is not None:
+        if isinstance(psf, RadialPSF) and grid is not None:
             thrown = np.minimum(photons[which], _MOST_THROWN)
-            origin = seen.grid.vectors(pixel, sources.dx[which], sources.dy[which])
+            origin = grid.vectors(pixel, sources.dx[which], sources.dy[which]).repeat(thrown, 1)
             share, turns = rng.random((2, thrown.sum()))
-            radius = seen.psf.containment_radius(share)
-            pixel = seen.grid.pixels_at(
-                seen.grid.displaced(origin.repeat(thrown, 1), radius, turns)
-            )
+            pixel = grid.pixels_at(grid.displaced(origin, psf.containment_radius(share), turns))
             which, weight = which.repeat(thrown), (weight / thrown).repeat(thrown)
         slot = around.slot(pixel)
         cell = (drawn.sky[which] * maps.shape[1] + slot)[slot >= 0]
@@ -204,5 +211,5 @@ class Truth:
 def simulate_counts(
     model: SkyModel, point: ArrayLike | Mapping[str, float] = (), size: int = 1, seed: int = 0
 ) -> Ints:
-    """Mock counts in the region's pixels, shape (size, pixels)."""
-    return Simulator(model).at(point).simulate(size, seed)[""]
+    """Mock counts in the region's pixels, shape (size, pixels), with the parameters at `point`."""
+    return Simulator(model).at(point).counts(size, seed)

@@ -53,7 +53,7 @@ class SourcesInSpace:
     """Sources with distances and luminosities, which give the sum of S `counts` in each pixel."""
 
     def __init__(
-        self, sources: GalacticSources, counts: Floats, seen: Observation, pixels: Ints
+        self, sources: GalacticSources, counts: Floats, region: Observation, pixels: Ints
     ) -> None:
         if len(pixels) > _MOST_PIXELS_IN_SPACE:
             raise InputError(
@@ -61,8 +61,8 @@ class SourcesInSpace:
                 f"this region needs {len(pixels):,}. Narrow it, or give a population by its dN/dS."
             )
         self._luminosity, self._shells = sources.luminosity, sources.density.shells[0]
-        self._scale = sources.counts_per_luminosity(seen.mean_exposure)
-        numbers = sources.numbers(galactic_directions(seen, pixels), counts, seen.mean_exposure)
+        self._scale = sources.counts_per_luminosity(region.mean_exposure)
+        numbers = sources.numbers(galactic_directions(region, pixels), counts, region.mean_exposure)
         self._share = self._luminosity.moment_above(0, FAINTEST / self._scale)
         self._cumulative = np.cumsum(numbers * self._share)
         self.number = float(self._cumulative[-1])

@@ -43,20 +43,20 @@ class Surroundings:
 
     def __init__(self, model: SkyModel, pixels: Ints) -> None:
         self._model, self.pixels = model, pixels
-        seen = model.observation
-        self._nearest = np.minimum(np.searchsorted(seen.pixels, pixels), len(seen) - 1)
-        if seen.grid is not None and len(pixels) > len(seen):
+        region = model.observation
+        self._nearest = np.minimum(np.searchsorted(region.pixels, pixels), len(region) - 1)
+        if region.grid is not None and len(pixels) > len(region):
             from scipy.spatial import KDTree
 
-            tree = KDTree(seen.grid.vectors(seen.pixels).T)
-            self._nearest = tree.query(seen.grid.vectors(pixels).T)[1]
-        self._slots = np.full(np.prod(seen.shape) + 1, -1, dtype=np.int32)
-        self._slots[seen.pixels] = np.arange(len(seen))
+            tree = KDTree(region.grid.vectors(region.pixels).T)
+            self._nearest = tree.query(region.grid.vectors(pixels).T)[1]
+        self._slots = np.full(np.prod(region.shape) + 1, -1, dtype=np.int32)
+        self._slots[region.pixels] = np.arange(len(region))
         exposure = np.ones(len(pixels))
-        if seen.exposure_map is not None:
-            exposure = seen.values_at(seen.exposure_map, pixels) / seen.mean_exposure
+        if region.exposure_map is not None:
+            exposure = region.values_at(region.exposure_map, pixels) / region.mean_exposure
         self._exposed = np.isfinite(exposure) & (exposure > 0)
-        self.exposure = np.where(self._exposed, exposure, seen.relative_exposure[self._nearest])
+        self.exposure = np.where(self._exposed, exposure, region.relative_exposure[self._nearest])
 
     def slot(self, pixels: Ints) -> Ints:
         """Each pixel's place in the region, or -1."""

@@ -13,6 +13,7 @@ from skycounts.core.errors import InputError, about
 from skycounts.core.progress import progress
 from skycounts.emission.diffuse import band as sky_diffuse
 from skycounts.emission.galaxy.sightlines import Brightness
+from skycounts.fluxpdf.mocks.calibration import JEFFREYS
 from skycounts.papers.flux_pdf import setup as paper
 from skycounts.papers.flux_pdf.figures import BENCHMARK, bayes_factor_sections, figure_sections
 from skycounts.papers.flux_pdf.settings import PaperConfig, PaperSettings
@@ -22,7 +23,6 @@ from skycounts.sky.maps.healpix import HealpixMap
 from skycounts.sky.maps.healpix_files import read_healpix
 
 _OTHER_LEVELS = (0.5, 0.75, 1.25, 1.6)  # times the chosen one
-_SUBSTANTIAL = math.log(10) / 2
 
 
 def paper_sky(settings: PaperSettings) -> tuple[PaperSky, list[str]]:
@@ -32,17 +32,17 @@ def paper_sky(settings: PaperSettings) -> tuple[PaperSky, list[str]]:
         raise InputError(f"min_luminosity, {faintest:g}, must be below every luminosity cutoff.")
     if not settings.diffuse:
         return PaperSky(sky_diffuse.AnalyticDiffuse(), False, level, faintest), [ANALYTIC_NOTE]
-    kinds = {sky_diffuse.has_energies(part.file) for part in settings.diffuse}
+    kinds = {sky_diffuse.has_energies(term.file) for term in settings.diffuse}
     if len(kinds) > 1:
         raise InputError("the diffuse parts must be all single maps, or all cubes in energy.")
     [cubes] = kinds
     parts: list[Brightness] = [
-        sky_diffuse.DiffuseBand(part.file, paper.ENERGY)
+        sky_diffuse.DiffuseBand(term.file, paper.ENERGY)
         if cubes
-        else _flux_map(part.file, settings.diffuse_exposure)
-        for part in settings.diffuse
+        else _flux_map(term.file, settings.diffuse_exposure)
+        for term in settings.diffuse
     ]
-    summed = sky_diffuse.SummedBrightness(parts, [part.weight for part in settings.diffuse])
+    summed = sky_diffuse.SummedBrightness(parts, [term.weight for term in settings.diffuse])
     with about("diffuse"):
         return PaperSky(summed, not cubes, level, faintest), []
 
@@ -67,20 +67,11 @@ def run_paper_flux_pdf(config: PaperConfig, out: Path, overwrite: bool = False) 
             for level in levels:
                 scans[level] = [sky.typical(cutoff, level, config.seed) for cutoff in cutoffs]
                 advance(1)
-        rows = [
-            (
-                level,
-                r.cutoff,
-                *map(
-                    float,
-                    (r.source_counts.amplitude, *r.source_counts.breaks, *r.source_counts.slopes),
-                ),
-                *r.one_parameter,
-                *r.four_parameters,
-            )
-            for level, scan in scans.items()
-            for r in scan
-        ]
+        rows = []
+        for level, scan in scans.items():
+            for r in scan:
+                fit = r.source_counts.amplitude, r.source_counts.breaks, r.source_counts.slopes
+                rows.append(np.hstack([level, r.cutoff, *fit, r.one_parameter, r.four_parameters]))
         columns = "background_level", "l_max", "amplitude", "break", "n_1", "n_2"
         names = (*columns, "log_b_1", "log_b_1_error", "log_b_4", "log_b_4_error")
         run.write_table("bayes_factors.ecsv", Table(rows=rows, names=names))
@@ -124,44 +115,29 @@ def _numbers(sky: PaperSky, scan: Sequence[TypicalResult]) -> dict[str, float]:
     one, four = [r.one_parameter[0] for r in scan], [r.four_parameters[0] for r in scan]
     faint = [max(r.one_parameter[0], r.four_parameters[0]) for r in scan if r.cutoff <= 2e36]
     return {
-        "n_pixels": len(sky.seen),
+        "n_pixels": len(sky.observation),
         "photons_in_region": sky.excess,
         "photons_within_10_deg": float(paper.DARK_MATTER.flux_within(10)) * paper.EXPOSURE,
-        "excess_share": sky.excess / (sky.excess + sky.level * len(sky.seen)),
+        "excess_share": sky.excess / (sky.excess + sky.level * len(sky.observation)),
         "n_2": float(sky.source_counts(BENCHMARK).slopes[1]),
         "highest_bayes_factor_to_2e36": math.exp(max(faint, default=math.nan)),
-        "substantial_from_1": _crossing(scan, one, _SUBSTANTIAL),
-        "substantial_from_4": _crossing(scan, four, _SUBSTANTIAL),
+        "substantial_from_1": _crossing(scan, one, JEFFREYS["substantial"]),
+        "substantial_from_4": _crossing(scan, four, JEFFREYS["substantial"]),
     }
 
 
 def _comparison(ours: dict[str, float]) -> Section:
+    share, faint = ours["excess_share"], ours["highest_bayes_factor_to_2e36"]
+    one, four = (_luminosity(ours[f"substantial_from_{count}"]) for count in (1, 4))
     rows = [
         ("Pixels in the region", "882", f"{ours['n_pixels']}"),
         ("Excess photons in the region", "about 650", f"{ours['photons_in_region']:.0f}"),
         ("Excess photons within 10 deg", "about 3,500", f"{ours['photons_within_10_deg']:,.0f}"),
-        (
-            "The excess as a share of all photons",
-            "about 10%",
-            f"{ours['excess_share']:.1%} (set by the level)",
-        ),
+        ("The excess as a share of all photons", "about 10%", f"{share:.1%} (set by the level)"),
         ("Slope n_2 below the break, at L_max = 5e36", "about 1.4", f"{ours['n_2']:.2f}"),
-        (
-            "Highest Bayes factor up to L_max = 2e36",
-            "about 1",
-            f"{ours['highest_bayes_factor_to_2e36']:.2f}",
-        ),
-        (
-            "Substantial evidence from L_max, 1 parameter",
-            "about 6e36",
-            _luminosity(ours["substantial_from_1"]),
-        ),
-        (
-            "Substantial evidence from L_max, 4 parameters",
-            "about 6e36",
-            _luminosity(ours["substantial_from_4"]),
-        ),
+        ("Highest Bayes factor up to L_max = 2e36", "about 1", f"{faint:.2f}"),
+        ("Substantial evidence from L_max, 1 parameter", "about 6e36", one),
+        ("Substantial evidence from L_max, 4 parameters", "about 6e36", four),
     ]
-    return Section(
-        "The paper's numbers, and ours", [TextTable(("Quantity", "Paper", "Here"), rows)]
-    )
+    table = TextTable(("Quantity", "Paper", "Here"), rows)
+    return Section("The paper's numbers, and ours", [table])

@@ -29,13 +29,13 @@ _SQUARE, _INNER = Region(latitude=(-10, 10), longitude=(-10, 10)), Region(radius
 _NAMES = "Dark matter", "Point sources", "Point sources, no PSF"
 
 
-def _mock(seen: Observation, component: Component, seed: int, size: int = 1) -> np.ndarray:
-    return simulate_counts(SkyModel(seen, {"": component}), size=size, seed=seed)
+def _mock(region: Observation, component: Component, seed: int, size: int = 1) -> np.ndarray:
+    return simulate_counts(SkyModel(region, {"": component}), size=size, seed=seed)
 
 
-def _pdf(seen: Observation, *components: Component) -> Floats:
-    model = SkyModel(seen, {str(index): each for index, each in enumerate(components)})
-    return len(seen) * np.exp(FluxPDF(model, _HIGHEST)([]))
+def _pdf(region: Observation, *components: Component) -> Floats:
+    model = SkyModel(region, {str(index): c for index, c in enumerate(components)})
+    return len(region) * np.exp(FluxPDF(model, _HIGHEST)([]))
 
 
 def figure_sections(sky: PaperSky, seed: int) -> list[Section]:
@@ -47,38 +47,28 @@ def figure_sections(sky: PaperSky, seed: int) -> list[Section]:
 
     def excesses(*observations: Observation) -> dict[str, np.ndarray]:
         halo = _mock(observations[0], smooth_emission(paper.DARK_MATTER, observations[0]), seed)
-        sources = [_mock(seen, sky.population(BENCHMARK, seen), seed) for seen in observations]
+        sources = [
+            _mock(region, sky.population(BENCHMARK, region), seed) for region in observations
+        ]
         return {name: maps[0] for name, maps in zip(_NAMES, [halo, *sources], strict=False)}
 
-    def with_background(seen: Observation, maps: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        diffuse = _mock(seen, sky.background(seen), seed + 1)[0]
-        return {"Background": diffuse} | {
-            f"+ {name}": diffuse + each for name, each in maps.items()
-        }
+    def with_background(region: Observation, maps: dict[str, np.ndarray], highest: int) -> Plot:
+        diffuse = _mock(region, sky.background(region), seed + 1)[0]
+        panels = {"Background": diffuse} | {f"+ {name}": diffuse + maps[name] for name in maps}
+        caption = f"With the background, clipped at {highest}."
+        return map_row(region, panels, caption, highest=highest)
 
     first, third = excesses(fine), excesses(inner, sharp)
     figures = [
         [
             map_row(fine, first, "The two excesses at nside 256, clipped at 5 counts.", highest=5),
-            map_row(
-                fine,
-                with_background(fine, first),
-                "With the background, clipped at 15.",
-                highest=15,
-            ),
+            with_background(fine, first, 15),
         ],
         [_fractions()],
         [map_row(inner, third, "The excesses within 10 deg, clipped at 25 counts.", highest=25)],
         [_excess_pdfs(sky, seed)],
         [_source_counts(sky, inner)],
-        [
-            map_row(
-                inner,
-                with_background(inner, third),
-                "With the background, clipped at 25.",
-                highest=25,
-            )
-        ],
+        [with_background(inner, third, 25)],
         [_total_pdfs(sky)],
     ]
     return [Section(f"Figure {number}", plots) for number, plots in enumerate(figures, 1)]
@@ -99,8 +89,8 @@ def _scenarios(sky: PaperSky) -> list[tuple[Observation, Component, Component]]:
     """For each of `_NAMES`: the observation, the excess as predicted, and as simulated."""
     uniform, placed = sky.uniform_population(BENCHMARK), sky.population(BENCHMARK)
     return [
-        (sky.seen, sky.halo, sky.halo),
-        (sky.seen, uniform, placed),
+        (sky.observation, sky.halo, sky.halo),
+        (sky.observation, uniform, placed),
         (paper.observe(psf=None), uniform, placed),
     ]
 
@@ -114,10 +104,10 @@ def _pdf_axes(axes: Axes, lowest: float) -> None:
 
 def _excess_pdfs(sky: PaperSky, seed: int) -> Plot:
     figure, [[axes]] = new_figure(size=(7, 4.2))
-    for index, (seen, predicted, simulated) in enumerate(_scenarios(sky)):
-        mean = count_histogram(_mock(seen, simulated, seed, _MOCKS), _HIGHEST).mean(axis=0)
+    for index, (region, predicted, simulated) in enumerate(_scenarios(sky)):
+        mean = count_histogram(_mock(region, simulated, seed, _MOCKS), _HIGHEST).mean(axis=0)
         axes.stairs(mean, np.arange(_HIGHEST + 2) - 0.5, color=color(index), alpha=0.6)
-        axes.plot(_pdf(seen, predicted), color=color(index), label=_NAMES[index])
+        axes.plot(_pdf(region, predicted), color=color(index), label=_NAMES[index])
     _pdf_axes(axes, 5e-3)
     axes.set_xlabel("photons in the pixel")
     caption = (
@@ -129,10 +119,10 @@ def _excess_pdfs(sky: PaperSky, seed: int) -> Plot:
 def _source_counts(sky: PaperSky, inner: Observation) -> Plot:
     figure, [[axes]] = new_figure(size=(7, 4.2))
     edges = np.geomspace(1e-3, 1e3, 49)
-    for index, (label, seen) in enumerate(
-        {"Within 10 deg": inner, "In the region": sky.seen}.items()
+    for index, (label, region) in enumerate(
+        {"Within 10 deg": inner, "In the region": sky.observation}.items()
     ):
-        mean = mean_source_counts(sky.sources(BENCHMARK), seen, sky.source_photons(seen))
+        mean = mean_source_counts(sky.sources(BENCHMARK), region, sky.source_photons(region))
         axes.stairs(
             -np.diff(mean.moment(0, edges)) / np.diff(edges), edges, color=color(index), label=label
         )
@@ -152,8 +142,8 @@ def _source_counts(sky: PaperSky, inner: Observation) -> Plot:
 def _total_pdfs(sky: PaperSky) -> Plot:
     figure, grid = new_figure(3, 1, (7, 7), sharex=True, height_ratios=(2.5, 1, 1))
     top, middle, bottom = grid[:, 0]
-    diffuse = _pdf(sky.seen, sky.background())
-    totals = [_pdf(seen, sky.background(), excess) for seen, excess, _ in _scenarios(sky)]
+    diffuse = _pdf(sky.observation, sky.background())
+    totals = [_pdf(region, sky.background(), excess) for region, excess, _ in _scenarios(sky)]
     top.plot(diffuse, color="black", label="Background")
     for index, total in enumerate(totals):
         top.plot(total, color=color(index), label=f"+ {_NAMES[index]}")
@@ -184,29 +174,24 @@ def bayes_factor_sections(
             position, np.exp(value - error), np.exp(value + error), color=color(index)
         )
         axes.plot(position, np.exp(value), "o-", color=color(index), ms=3, label=label)
-        for order, (each, results) in enumerate(scans.items()):
+        for order, (counts, results) in enumerate(scans.items()):
             factors = np.exp([getattr(result, key)[0] for result in results])
             panels[index].plot(
-                position, factors, "o-", color=color(order), ms=3, label=f"{each:.3g} counts"
+                position, factors, "o-", color=color(order), ms=3, label=f"{counts:.3g} counts"
             )
         panels[index].set_title(label)
-    for each in axes, *panels:
+    for panel in axes, *panels:
         for limit in JEFFREYS.values():
-            each.axhline(np.exp(limit), color="grey", ls=":", lw=0.8)
-        log_axis(each.xaxis)
-        log_axis(each.yaxis)
-        each.set_xticks([1, 2, 5, 10, 20])
-        each.set(xlabel="L_max (1e36 photons / s)", ylabel="Bayes factor")
-        each.legend(loc="upper left", fontsize=9)
-    rows = [
-        (
-            f"{x:g}",
-            f"{r.source_counts.breaks[0]:.3g}",
-            f"{np.exp(r.one_parameter[0]):.3g}",
-            f"{np.exp(r.four_parameters[0]):.3g}",
-        )
-        for x, r in zip(position, scan, strict=True)
-    ]
+            panel.axhline(np.exp(limit), color="grey", ls=":", lw=0.8)
+        log_axis(panel.xaxis)
+        log_axis(panel.yaxis)
+        panel.set_xticks([1, 2, 5, 10, 20])
+        panel.set(xlabel="L_max (1e36 photons / s)", ylabel="Bayes factor")
+        panel.legend(loc="upper left", fontsize=9)
+    rows = []
+    for x, r in zip(position, scan, strict=True):
+        factors = np.exp([r.one_parameter[0], r.four_parameters[0]])
+        rows.append([f"{value:.3g}" for value in (x, r.source_counts.breaks[0], *factors)])
     table = TextTable(("L_max / 1e36", "S_b", "B, 1 parameter", "B, 4 parameters"), rows)
     caption = (
         "Point sources against dark matter, for the mean histogram. Dotted: B = 1, 3.2, 10 and 100."

@@ -35,6 +35,8 @@ from skycounts.sky.regions import Region
 EXPOSURE = 4e10  # cm2 s
 ENERGY = ("1.9 GeV", "11.9 GeV")
 MAX_COUNT = 25
+LEVEL = 6.6  # diffuse counts in the mean pixel
+MIN_LUMINOSITY = 2e33  # photons / s
 PSF = GaussianPSF(0.18)
 REGION = Region(radius=(5, 10), min_abs_latitude=2.5)
 DARK_MATTER = NFW(slope=1.26).annihilation("35 GeV", "1.7e-26 cm3 / s", photons=1.7)
@@ -51,8 +53,8 @@ def observe(
     return Observation(HealpixGrid(nside), psf=psf, exposure=EXPOSURE, region=region)
 
 
-def photons_of(component: Component, seen: Observation) -> float:
-    return float(SkyModel(seen, {"": component}).mean_maps([])[""].sum())
+def photons_of(component: Component, where: Observation) -> float:
+    return float(SkyModel(where, {"": component}).mean_maps([])[""].sum())
 
 
 def cutoff_names(cutoff: float) -> tuple[str, str]:
@@ -80,23 +82,23 @@ class PaperSky:
         self,
         diffuse: Brightness,
         smoothed: bool = False,
-        level: float = 6.6,
-        min_luminosity: float = 2e33,
+        level: float = LEVEL,
+        min_luminosity: float = MIN_LUMINOSITY,
     ) -> None:
         self._diffuse, self._smoothed, self._min_luminosity = diffuse, smoothed, min_luminosity
-        self.level, self.seen = level, observe()
-        self._unscaled = Template(self._diffuse_map(self.seen), units="flux")
-        self._mean = photons_of(self._unscaled, self.seen) / len(self.seen)
+        self.level, self.observation = level, observe()
+        self._unscaled = Template(self._diffuse_map(self.observation), units="flux")
+        self._mean = photons_of(self._unscaled, self.observation) / len(self.observation)
         if not self._mean > 0:
             raise InputError("the diffuse map is zero in the Inner Galaxy.")
-        self.halo = smooth_emission(DARK_MATTER, self.seen)
-        self.excess = photons_of(self.halo, self.seen)
+        self.halo = smooth_emission(DARK_MATTER, self.observation)
+        self.excess = photons_of(self.halo, self.observation)
 
-    def _diffuse_map(self, seen: Observation) -> FluxMap:
-        return FluxMap(self._diffuse, seen.grid, None if self._smoothed else PSF)
+    def _diffuse_map(self, where: Observation) -> FluxMap:
+        return FluxMap(self._diffuse, where.grid, None if self._smoothed else PSF)
 
-    def background(self, seen: Observation | None = None, level: float | None = None) -> Template:
-        source = self._unscaled.map if seen is None else self._diffuse_map(seen)
+    def background(self, where: Observation | None = None, level: float | None = None) -> Template:
+        source = self._unscaled.map if where is None else self._diffuse_map(where)
         return Template(source, (level or self.level) / self._mean, units="flux")
 
     def sources(self, cutoff: float) -> GalacticSources:
@@ -104,20 +106,22 @@ class PaperSky:
             SphericalDensity(), PowerLawLuminosity(1.4, self._min_luminosity, cutoff)
         )
 
-    def source_photons(self, seen: Observation) -> float:
+    def source_photons(self, where: Observation) -> float:
         """The sources' photons on any pixels, if they equal the halo's in the region."""
         here, there = (
-            each.take(FluxMap(SphericalDensity().brightness(), each.grid)).sum()
-            for each in (self.seen, seen)
+            sky.take(FluxMap(SphericalDensity().brightness(), sky.grid)).sum()
+            for sky in (self.observation, where)
         )
         return float(self.excess * there / here)
 
-    def population(self, cutoff: float, seen: Observation | None = None) -> Population:
-        seen = self.seen if seen is None else seen
-        return galactic_population(self.sources(cutoff), seen, self.source_photons(seen))
+    def population(self, cutoff: float, where: Observation | None = None) -> Population:
+        where = self.observation if where is None else where
+        return galactic_population(self.sources(cutoff), where, self.source_photons(where))
 
     def source_counts(self, cutoff: float) -> SourceCounts:
-        return mean_source_counts(self.sources(cutoff), self.seen, self.excess).broken_power_law()
+        return mean_source_counts(
+            self.sources(cutoff), self.observation, self.excess
+        ).broken_power_law()
 
     def uniform_population(self, cutoff: float) -> Population:
         """The paper's prediction: the fitted dN/dS, spread evenly over the region."""
@@ -129,11 +133,13 @@ class PaperSky:
         )
 
     def model(self, excess: Component, level: float | None = None) -> SkyModel:
-        return SkyModel(self.seen, {"background": self.background(level=level), "excess": excess})
+        return SkyModel(
+            self.observation, {"background": self.background(level=level), "excess": excess}
+        )
 
     def typical(self, cutoff: float, level: float | None = None, seed: int = 0) -> TypicalResult:
         known = self.uniform_population(cutoff)
-        histogram: Floats = len(self.seen) * np.exp(
+        histogram: Floats = len(self.observation) * np.exp(
             FluxPDF(self.model(known, level), MAX_COUNT)([])
         )
         evidences = []

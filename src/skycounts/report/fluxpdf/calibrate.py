@@ -8,7 +8,6 @@ import numpy as np
 from skycounts.fluxpdf.mocks.calibration import JEFFREYS, Calibration
 from skycounts.inference.error_rates import Estimate
 from skycounts.inference.posterior import summarize
-from skycounts.papers.flux_pdf.setup import cutoff_names
 from skycounts.report.figures import color, literal, log_axis, new_figure
 from skycounts.report.fluxpdf.fit import interval
 from skycounts.report.page import Plot, Report, Section, TextTable, number
@@ -16,7 +15,7 @@ from skycounts.report.page import Plot, Report, Section, TextTable, number
 _MOST_CURVES = 6
 
 
-def _percent(rate: Estimate) -> str:
+def percent(rate: Estimate) -> str:
     return f"{100 * rate.value:.3g}% ({100 * rate.low:.3g} to {100 * rate.high:.3g})"
 
 
@@ -66,14 +65,13 @@ def _rates(calibration: Calibration, truths: list[str], model: str, rate: float)
             name,
             interval(summarize(calibration.log_bayes_factors(name, model))),
             "false positives" if name == calibration.null else "false negatives",
-            *map(_percent, calibration.error_rates(name, rate, model).values()),
+            *map(percent, calibration.error_rates(name, rate, model).values()),
         )
         for name in truths
     ]
     limits = [f"B > {math.exp(limit):.3g}" for limit in JEFFREYS.values()]
-    return TextTable(
-        ("Truth", "ln B: median (68%)", "Errors", *limits, "Calibrated threshold"), rows
-    )
+    header = "Truth", "ln B: median (68%)", "Errors", *limits, "Calibrated threshold"
+    return TextTable(header, rows)
 
 
 def _distributions(
@@ -85,11 +83,10 @@ def _distributions(
     low, high = np.quantile(np.concatenate(values), [0.002, 0.99])
     edges = np.linspace(min(low, observed or low) - 0.5, max(high, observed or high) + 0.5, 81)
     fine = np.linspace(edges[0], edges[-1], 600)
-    for index, (name, each) in enumerate(zip(shown, values, strict=True)):
-        left.stairs(
-            np.histogram(each, edges)[0] / len(each), edges, color=color(index), label=literal(name)
-        )
-        right.plot(fine, 1 - np.searchsorted(np.sort(each), fine) / len(each), color=color(index))
+    for index, (name, factors) in enumerate(zip(shown, values, strict=True)):
+        shares = np.histogram(factors, edges)[0] / len(factors)
+        left.stairs(shares, edges, color=color(index), label=literal(name))
+        right.plot(fine, 1 - np.sort(factors).searchsorted(fine) / len(factors), color=color(index))
     marks = {
         "calibrated threshold": (calibration.threshold(rate, model).value, ":"),
         "observed": (observed, "--"),
@@ -108,55 +105,10 @@ def _distributions(
 
 def _coverage(calibration: Calibration) -> Section | None:
     rows = [
-        (name, *key, _percent(inner), _percent(mocks.coverage(0.95)[key]))
+        (name, *key, percent(inner), percent(mocks.coverage(0.95)[key]))
         for name, mocks in calibration.truths.items()
         for key, inner in mocks.coverage(0.68).items()
     ]
     text = "How often the central intervals of each component's photons hold the true value."
     header = "Truth", "Model", "Component", "68% interval", "95% interval"
     return Section("Coverage", [text, TextTable(header, rows)]) if rows else None
-
-
-def scan_section(calibration: Calibration, cutoffs: Sequence[float], rate: float) -> Section:
-    figure, [[left, right]] = new_figure(1, 2, (9.6, 4))
-    cutoffs, rows = sorted(cutoffs), []
-    position = np.array(cutoffs) / 1e36
-    for index, label in enumerate(("1 parameter", "4 parameters")):
-        pairs = [(truth, label if index else own) for truth, own in map(cutoff_names, cutoffs)]
-        bands = np.transpose(
-            [np.quantile(calibration.log_bayes_factors(*p), [0.16, 0.5, 0.84]) for p in pairs]
-        )
-        missed = [
-            calibration.error_rates(truth, rate, model)["calibrated"] for truth, model in pairs
-        ]
-        left.fill_between(position, bands[0], bands[2], color=color(index), alpha=0.2, lw=0)
-        left.plot(position, bands[1], "o-", color=color(index), ms=3, label=label)
-        right.plot(position, [1 - each.value for each in missed], "o-", color=color(index), ms=3)
-        rows += [
-            (
-                f"{cutoff:.3g}",
-                label,
-                number(median),
-                number(calibration.threshold(rate, model).value),
-                _percent(miss),
-            )
-            for cutoff, median, (_, model), miss in zip(
-                cutoffs, bands[1], pairs, missed, strict=True
-            )
-        ]
-    left.axhline(JEFFREYS["substantial"], color="black", ls=":", lw=1, label="substantial")
-    for axes in left, right:
-        log_axis(axes.xaxis)
-        axes.set_xlabel("L_max (1e36 photons / s)")
-    left.set_ylabel("ln B")
-    right.set(ylabel=f"found, at {100 * rate:g}% false positives", ylim=(0, 1))
-    left.legend(loc="upper left")
-    figure.subplots_adjust(wspace=0.28)
-    caption = (
-        "The median Bayes factor of skies with sources and its 68% range, and the share detected."
-    )
-    header = "L_max", "Model", "Median ln B", "Calibrated threshold", "False negatives"
-    return Section(
-        "The scan over the luminosity cutoff",
-        [Plot("scan", figure, caption), TextTable(header, rows)],
-    )

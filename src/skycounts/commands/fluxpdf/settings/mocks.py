@@ -1,15 +1,15 @@
 """The configurations of `skycounts simulate` and `skycounts calibrate`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from skycounts.commands.fluxpdf.settings.fit import FitConfig, require_components
 from skycounts.commands.fluxpdf.settings.sky import Sky, changed
 from skycounts.commands.settings.base import Config, Settings, folder_of
 from skycounts.core.errors import InputError, about, unknown
-from skycounts.papers.flux_pdf.settings import PaperSettings
+from skycounts.fluxpdf.mocks.calibrate import MAX_MOCKS
 from skycounts.sky.io.filelists import resolve_path
 
 
@@ -65,10 +65,6 @@ def _default_model(fit: FitConfig, name: str | None) -> str:
     return next(iter(fit.model_lists))
 
 
-def _check_truth(truth: TruthSettings) -> None:
-    require_components(truth.model, truth.changes)
-
-
 class SimulateConfig(Config):
     """A fit's own configuration is short for its last model, with `parameters: best-fit`."""
 
@@ -81,17 +77,17 @@ class SimulateConfig(Config):
     def _spelled_out(cls, content: Any) -> Any:
         if not isinstance(content, dict):
             return content
-        own = {key: content[key] for key in content if key in cls.model_fields}
+        known = {key: content[key] for key in content if key in cls.model_fields}
         truth = {key: content[key] for key in content if key in TruthSettings.model_fields}
-        rest = {key: content[key] for key in content if key not in own and key not in truth}
+        rest = {key: content[key] for key in content if key not in known and key not in truth}
         if "fit" not in content and {"components", "energy_bins"} & set(rest):
             models = rest.get("models")
             last = list(models)[-1] if isinstance(models, dict) and models else None
-            own, rest = {**own, "fit": rest}, {}
+            known, rest = {**known, "fit": rest}, {}
             truth = {"model": last, "parameters": "best-fit", **truth}
         for key in rest:
             raise unknown("key", key, ["fit", *TruthSettings.model_fields, "maps", "seed"])
-        return {"truth": truth, **own}
+        return {"truth": truth, **known}
 
     @field_validator("truth", mode="wrap")
     @classmethod
@@ -99,32 +95,28 @@ class SimulateConfig(Config):
         if "fit" not in info.data:  # its own errors come first
             return None
         truth = validate(_whole_truth(content, info.data["fit"]))
-        _check_truth(truth)
+        require_components(truth.model, truth.changes)
         return truth
 
 
-class CalibrateConfig(Config):
-    fit: FitFile | None = None
-    """A fit's configuration, or its path. Give this and `truths`, or else `paper`."""
-    truths: dict[str, TruthSettings] = {}
-    """The first is the null hypothesis."""
-    paper: PaperSettings | None = None
-    """The flux-PDF paper's scan over the luminosity cutoff."""
-    mocks: int = Field(1000, ge=1, le=10_000_000)
+class MocksConfig(Config):
+    mocks: int = Field(1000, ge=1, le=MAX_MOCKS)
     """For each truth."""
     false_positive_rate: float = Field(0.01, gt=0, lt=1)
 
-    @classmethod
-    def _spelled_out(cls, content: Any) -> Any:
-        empty_paper = isinstance(content, dict) and content.get("paper", {}) is None
-        return {**content, "paper": {}} if empty_paper else content
+
+class CalibrateConfig(MocksConfig):
+    fit: FitFile
+    """A fit's configuration, or its path."""
+    truths: dict[str, TruthSettings]
+    """The first is the null hypothesis."""
 
     @field_validator("truths", mode="wrap")
     @classmethod
     def _whole(cls, content: Any, validate: Any, info: ValidationInfo) -> Any:
         if not (fit := info.data.get("fit")):
             return {}
-        if not isinstance(content, dict):
+        if not (content and isinstance(content, dict)):
             raise InputError("expected a mapping from each truth's name to its settings.")
         whole = {}
         for name, truth in content.items():
@@ -132,11 +124,5 @@ class CalibrateConfig(Config):
                 whole[name] = _whole_truth(truth, fit, str(name))
         for name, truth in (truths := validate(whole)).items():
             with about(name):
-                _check_truth(truth)
+                require_components(truth.model, truth.changes)
         return truths
-
-    @model_validator(mode="after")
-    def _one_subject(self) -> Self:
-        if [self.fit is None, not self.truths] != [self.paper is not None] * 2:
-            raise InputError("give both fit and truths, or else paper alone.")
-        return self
