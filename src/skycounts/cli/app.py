@@ -129,11 +129,23 @@ def calibrate(
 ) -> None:
     """How often would each kind of sky give such a Bayes factor?"""
     with friendly(workers):
-        from skycounts.commands.fluxpdf.calibrate import run_calibrate
-        from skycounts.commands.fluxpdf.settings.mocks import CalibrateConfig
+        from skycounts.commands.settings.base import read_yaml
 
-        settings = CalibrateConfig.read(config, seed)
-        outcome = run_calibrate(settings, run_folder(out, config.stem), overwrite, scheduler)
+        folder = run_folder(out, config.stem)
+        with about(config):
+            wants_paper = "paper" in read_yaml(config)
+        if wants_paper:
+            from skycounts.papers.flux_pdf.scan import run_scan
+            from skycounts.papers.flux_pdf.settings import ScanConfig
+
+            outcome = run_scan(ScanConfig.read(config, seed), folder, overwrite, scheduler)
+        else:
+            from skycounts.commands.fluxpdf.calibrate import run_calibrate
+            from skycounts.commands.fluxpdf.settings.mocks import CalibrateConfig
+
+            outcome = run_calibrate(
+                CalibrateConfig.read(config, seed), folder, overwrite, scheduler
+            )
     show(outcome)
 
 

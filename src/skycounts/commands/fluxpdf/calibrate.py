@@ -13,7 +13,6 @@ from skycounts.commands.fluxpdf.truths import build_truth, describe_truth
 from skycounts.commands.run import Outcome, Run, start_run
 from skycounts.core.errors import about
 from skycounts.core.parallel.jobs import workers
-from skycounts.fluxpdf.likelihoods.kinds import likelihood_kind
 from skycounts.fluxpdf.mocks.calibrate import calibrate, require_same_pixels
 from skycounts.fluxpdf.mocks.calibration import Calibration
 from skycounts.report.fluxpdf.calibrate import calibration_report
@@ -43,7 +42,7 @@ def run_calibrate(
             truths,
             models,
             config.mocks,
-            likelihood_kind(**dict(fit.likelihood)),
+            fit.likelihood.build(),
             effort=fit.sampler.effort,
             max_calls=fit.sampler.max_calls,
             seed=config.seed,

@@ -6,7 +6,6 @@ from skycounts.commands.fluxpdf.sky_models import SkyModels
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, in_bin
-from skycounts.fluxpdf.likelihoods.kinds import likelihood_kind
 from skycounts.fluxpdf.mocks.simulate import Simulator, Truth
 from skycounts.inference.optimize import maximize
 
@@ -19,7 +18,7 @@ def build_truth(settings: TruthSettings, fit: FitConfig) -> tuple[Truth, list[st
         if not sky.has_counts:
             raise InputError("`best-fit` needs data.counts. Give them, or give the parameters.")
         fitted = sky.model([name for name in settings.model if name in fit.component_names])
-        likelihood = JointLikelihood(fitted, likelihood_kind(**dict(fit.likelihood)))
+        likelihood = JointLikelihood(fitted, fit.likelihood.build())
         with single_threaded_blas():
             best = maximize(likelihood)
         if not best.converged:
