@@ -216,9 +216,7 @@ def test_a_mass_outside_the_table(cli, fit):
     fit["components"]["halo"] = {
         "dark_matter": {"mass": "2 GeV", "sigma_v": 1e-26, "spectrum": spectrum}
     }
-    assert "components.halo.dark_matter: a mass of 2 GeV is outside the table" in cli.error(
-        "fit", fit
-    )
+    assert "components.halo: a mass of 2 GeV is outside the table" in cli.error("fit", fit)
 
 
 def test_a_truth_is_never_given_another_model_than_its_own(cli, fit):

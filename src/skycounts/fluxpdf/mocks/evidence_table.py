@@ -6,6 +6,7 @@ of all likely data sets, and their evidences are a matrix product.
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
@@ -90,8 +91,8 @@ class EvidenceTable:
         self._fill(to_points(self._model.parameters, nodes), log_weights)
         return nodes
 
-    def _centered(self, histograms: Floats) -> np.ndarray:
-        return np.c_[histograms - self._center, np.ones(len(histograms))].astype(np.float32)
+    def _centered(self, histograms: Floats) -> Any:
+        return np.float32(np.c_[histograms - self._center, np.ones(len(histograms))])
 
     def _trial(
         self, proposal: Mixture, pilots: Floats, rng: np.random.Generator
