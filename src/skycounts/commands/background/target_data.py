@@ -69,7 +69,7 @@ class TargetReader:
                 "radius. Use a finer cube, or a larger aperture_radius."
             )
         bins = cube_bins(cube, selection.energy, n_bins)
-        self.cube = CubePhotons(cube, bins, cube.simulated)
+        self.cube = CubePhotons(cube, bins)
         cube_cuts = replace(cube.cuts, cone=None, energy=bins.range)
         self.observation = replace(self.observation, cuts=cube_cuts, good_times=cube.times)
         self._notes = (
@@ -83,7 +83,7 @@ class TargetReader:
     def coverage(self) -> tuple[Coverage, ...]:
         """Of each file."""
         if self.cube:
-            return (self.cube.held,)
+            return (self.cube.coverage,)
         return self.observation.files().coverage(self.observation.cuts, self.observation.time_limit)
 
     @property

@@ -3,16 +3,13 @@
 import hashlib
 import io
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from skycounts.core.arrays import Floats
-
-Arrays = Mapping[str, NDArray[Any]]
 
 _ARRAY_PARTS = "ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer"
 

@@ -103,7 +103,7 @@ def _simulate(config: PaperBackgroundsConfig, folder: Path) -> list[Path]:
             if config.mismodelling and isinstance(source.spatial, MapCube):
                 cube = mismodelled(source.spatial, config.mismodelling, rng)
                 sources[index] = replace(source, spatial=cube)
-        times = observation.held(ALL_SKY).times
+        times = observation.coverage(ALL_SKY).times
         simulator = PhotonSimulator(
             sources + unresolved_sources(config.unresolved_sources, rng),
             observation.instrument(ALL_SKY),
