@@ -14,12 +14,14 @@ from skycounts.commands.lat.settings.steps import StepConfig
 from skycounts.commands.lat.settings.template_fit import TemplateFitConfig
 from skycounts.commands.lat.simulate_photons import SimulatePhotonsConfig
 from skycounts.commands.limits.settings import FileLimitsConfig, PhotonLimitsConfig
+from skycounts.papers.flux_pdf.settings import ScanConfig
 
 COMMANDS = {
     FitConfig: "fit",
     SimulateConfig: "simulate: maps",
     SimulatePhotonsConfig: "simulate: photons",
     CalibrateConfig: "calibrate",
+    ScanConfig: "calibrate: the paper scan",
     BackgroundConfig: "background",
     PhotonLimitsConfig: "limits: from photons",
     FileLimitsConfig: "limits: from MADHAT files",
