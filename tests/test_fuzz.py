@@ -17,6 +17,7 @@ from skycounts.commands.lat.settings.template_fit import TemplateFitConfig
 from skycounts.commands.lat.simulate_photons import SimulatePhotonsConfig
 from skycounts.commands.limits.settings import FileLimitsConfig, PhotonLimitsConfig
 from skycounts.commands.settings.base import read_yaml
+from skycounts.papers.flux_pdf.settings import ScanConfig
 
 STARTERS = Path(commands.__file__).with_name("starters")
 XML = """<source_library><source name="a" type="PointSource"><spectrum type="PowerLaw">
@@ -73,7 +74,7 @@ CONFIGS = {
     "fit": FitConfig,
     "simulate": SimulateConfig,
     "calibrate": CalibrateConfig,
-    "calibrate-paper": CalibrateConfig,
+    "calibrate-paper": ScanConfig,
     "background": BackgroundConfig,
     "limits": PhotonLimitsConfig,
     "limits-madhat": FileLimitsConfig,

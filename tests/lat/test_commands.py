@@ -116,9 +116,11 @@ def test_truncated_files_are_named(cli, day, config, key):
 @pytest.mark.parametrize("kind", ["lat", "lat-store"])
 def test_starters_are_valid_once_their_paths_are_filled(cli, config, kind):
     assert cli("init", kind).exit_code == 0
-    content = YAML(typ="safe").load(cli.folder / f"{kind}.yaml")
+    content = YAML(typ="safe", pure=True).load(cli.folder / f"{kind}.yaml")
     content["data"] = {key: config["data"][key] for key in content["data"]}
-    content["selection"]["time"] = YAML(typ="safe").load("[2008-08-04, 2008-08-05 03:00:00]")
+    content["selection"]["time"] = YAML(typ="safe", pure=True).load(
+        "[2008-08-04, 2008-08-05 03:00:00]"
+    )
     parsed = StepConfig.parse(content)
     assert parsed.selection.event_class == 128
     assert parsed.selection.time == (239500801, 239598001)

@@ -3,17 +3,14 @@
 from dataclasses import asdict
 from typing import Any
 
-from skycounts.commands.settings.lat import FileSelection, InstrumentData, PhotonData, Selection
-from skycounts.core.arrays import Ints
+from skycounts.commands.settings.lat import FileSelection, InstrumentData
 from skycounts.core.errors import InputError
-from skycounts.lat.energy_band import SPECTRAL_INDEX, BandMaps, band_maps
 from skycounts.lat.observation import Observation
 from skycounts.lat.pointing.filters import STANDARD_FILTER
 from skycounts.lat.pointing.livetime import read_livetime
 from skycounts.lat.pointing.spacecraft import Spacecraft
 from skycounts.lat.response.energy_psf import read_psf
 from skycounts.sky.maps.cubes import read_cube
-from skycounts.sky.maps.healpix import HealpixGrid
 from skycounts.sky.photons.coverage import Coverage
 from skycounts.sky.photons.event_bits import ALL_TYPES
 from skycounts.sky.photons.ft1 import PhotonFiles
@@ -39,17 +36,6 @@ def open_observation(data: InstrumentData, selection: FileSelection) -> Observat
         psf=read_psf(data.psf) if data.psf else None,
         allow_zenith_mismatch=data.allow_zenith_mismatch,
     )
-
-
-def healpix_inputs(
-    data: PhotonData,
-    selection: Selection,
-    grid: HealpixGrid,
-    pixels: Ints | None = None,
-    index: float = SPECTRAL_INDEX,
-) -> BandMaps:
-    """Counts, and exposure and PSF weighted with dN/dE ~ E^-`index`: see `lat.band_maps`."""
-    return band_maps(open_observation(data, selection), grid, pixels, index)
 
 
 def describe(coverage: Coverage) -> dict[str, Any]:

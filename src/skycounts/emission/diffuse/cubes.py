@@ -19,6 +19,7 @@ from skycounts.core.text_tables import read_numbers
 from skycounts.core.units import QuantityLike, in_unit
 from skycounts.sky.frames import rotate
 from skycounts.sky.maps.cubes import read_cube
+from skycounts.sky.maps.grid import Grid
 from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.sphere import PositionLike, directions_of, lon_lat
 
@@ -66,7 +67,7 @@ class MapCube:
 
     path: Path
     energies: Floats  # MeV
-    grid: WcsGrid  # or a HealpixGrid
+    grid: Grid
     data: Any  # (energy, *grid.shape); mapped from disk unless the file is gzipped
 
     def __post_init__(self) -> None:
@@ -193,7 +194,7 @@ def read_map_cube(path: str | Path) -> MapCube:
     with about(path):
         if cube.times is not None:
             raise InputError("not a diffuse model: expected a cube of brightness, without GTIs.")
-        return MapCube(Path(path), cube.centers, cube.grid, frozen(cube.values))  # type: ignore[arg-type]
+        return MapCube(Path(path), cube.centers, cube.grid, frozen(cube.values))
 
 
 @dataclass(frozen=True, eq=False)

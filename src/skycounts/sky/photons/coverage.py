@@ -6,8 +6,7 @@ from itertools import pairwise
 from skycounts.core.errors import InputError
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.photons.cuts import Cuts, Range
-from skycounts.sky.sphere import ALL_SKY as ALL_SKY
-from skycounts.sky.sphere import Cone
+from skycounts.sky.sphere import ALL_SKY, Cone
 
 _ENERGY_ROUNDING = 1e-6
 # Queries for one period differ a little in their good times; this share changes no result.
