@@ -117,10 +117,6 @@ class BinnedField:
         cells = self.pixels if self.inside.all() else self.pixels.take(np.flatnonzero(self.inside))
         return Folding(self.response, cells)
 
-    @property
-    def folder(self) -> Folding:
-        return self.folding
-
     @cached_property
     def fitted_cells(self) -> Cells:
         if self.fitted is self.inside:
