@@ -32,7 +32,7 @@ _TARGET = "a simulated blank field"
 def run_demo(config: Config, out: Path, overwrite: bool = False) -> Outcome:
     with start_run("demo", config, out, overwrite) as run:
         sky = PaperSky(AnalyticDiffuse(), level=_LEVEL)
-        counts = sky.truth(_CUTOFF).simulate(1, config.seed)[""][0]
+        counts = sky.truth(_CUTOFF).counts(1, config.seed)[0]
         smooth, grainy = (model.with_counts(counts) for model in sky.models([]).values())
         fit = compare_models({"dark matter": smooth, "point sources": grainy}, seed=config.seed)
         result, sections, notes = describe_fit(run, fit, skies=SKIES, seed=config.seed)

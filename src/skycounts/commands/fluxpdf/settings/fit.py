@@ -1,6 +1,6 @@
 """The configuration of `skycounts fit`."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
@@ -13,7 +13,7 @@ from skycounts.fluxpdf.likelihoods.kinds import LikelihoodKind, likelihood_kind
 
 
 class LikelihoodSettings(Checked):
-    kind: Literal["histogram", "pixels"] = "histogram"
+    kind: str = "histogram"
     """`histogram` or `pixels`."""
     max_count: int | None = Field(None, ge=1)
     """The histogram's last count. Default: the one that leaves out at most 0.5% of the pixels."""
