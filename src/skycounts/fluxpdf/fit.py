@@ -22,7 +22,7 @@ from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.criteria import jeffreys_strength
 from skycounts.inference.optimize import BestFit, maximize
 from skycounts.inference.posterior import Posterior
-from skycounts.inference.sampler.evidence import Evidence, compute_evidence
+from skycounts.inference.sampler.evidence import EFFORT, MAX_CALLS, Evidence, compute_evidence
 
 _DRAWS = 2000
 _GRAININESS_DRAWS = 100
@@ -110,14 +110,20 @@ class ModelFit:
         return html_summary(repr(self), header, rows, self.notes)
 
     def to_arviz(self) -> Any:
-        """The posterior as ArviZ `InferenceData`: one chain, as long as its effective size."""
+        """The posterior for ArviZ: one chain, as long as its effective size.
+
+        It is a `DataTree`, or before ArviZ 1 an `InferenceData`.
+        """
         try:
             import arviz
         except ImportError:
             raise InputError("this needs ArviZ: install skycounts[arviz].") from None
         draws = self.posterior.draws(max(int(self.posterior.effective_size), 1))
         values = dict(zip(self.posterior.names, draws.T[:, None], strict=True))
-        return arviz.from_dict(posterior=values, attrs={"log_evidence": self.log_evidence})
+        groups = {"posterior": values}
+        tree = arviz.from_dict(**groups) if arviz.__version__ < "1" else arviz.from_dict(groups)
+        tree.attrs["log_evidence"] = self.log_evidence
+        return tree
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -193,8 +199,8 @@ def fit_model(
     likelihood: JointLikelihood,
     *,
     error: float | None = None,
-    max_calls: int = 2_000_000,
-    effort: float = 1.0,
+    max_calls: int = MAX_CALLS,
+    effort: float = EFFORT,
     seed: int | tuple[int, ...] = 0,
     checkpoints: Path | None = None,
 ) -> ModelFit:
@@ -220,8 +226,8 @@ def compare_models(
     *,
     max_count: int | None = None,
     error: float | None = None,
-    max_calls: int = 2_000_000,
-    effort: float = 1.0,
+    max_calls: int = MAX_CALLS,
+    effort: float = EFFORT,
     seed: int = 0,
     checkpoints: Path | None = None,
 ) -> ModelComparison:

@@ -25,6 +25,7 @@ from skycounts.inference.sampler.scouts import scouts
 LogLikelihood = Callable[[Floats], Floats]
 """From points of shape (n, parameters) to n values of ln L."""
 
+MAX_CALLS, EFFORT = 2_000_000, 1.0  # the defaults
 _MIN_EFFECTIVE = 400
 _MAX_TAIL_INDEX = 0.7
 
@@ -56,8 +57,8 @@ def compute_evidence(
     parameters: Parameters,
     *,
     error: float = 0.01,
-    max_calls: int = 2_000_000,
-    effort: float = 1.0,
+    max_calls: int = MAX_CALLS,
+    effort: float = EFFORT,
     seed: int | np.random.Generator = 0,
 ) -> Evidence:
     """Integrate the likelihood over the prior.
