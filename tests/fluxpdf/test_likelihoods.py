@@ -22,6 +22,7 @@ from skycounts.fluxpdf import (
     Template,
     log_flux_pdf,
 )
+from skycounts.fluxpdf.likelihoods.single_pixels import SinglePixels
 from skycounts.inference import Gaussian, LogUniform, Uniform, maximize
 
 FRACTIONS = FluxFractions.of([0.05, 0.6], [8.0, 1.0])
@@ -193,7 +194,7 @@ def test_the_callers_arrays_are_never_changed():
     [
         ({"a": Template([1, -1e-9, 1])}, "a: 1 of the region's 3 pixels are negative"),
         ({"a": Template([1, 0, 1])}, "photons where the model allows none"),
-        ({"a": Template(1.0, Uniform(-1, 1))}, "norm must be at least 0"),
+        ({"a": SplitTemplate(1.0, Uniform(-1, 1), source_share=1, **SHAPE)}, "must be at least 0"),
         ({"a": Population(amplitude=1, breaks=[2, 5], slopes=[3, 2, 1])}, "out of order"),
         (
             {"a": Population(amplitude=1, breaks=[Uniform(4, 9), Uniform(1, 5)], slopes=[3, 2, 1])},
@@ -207,3 +208,61 @@ def test_the_callers_arrays_are_never_changed():
 def test_impossible_models_are_refused(components, message):
     with pytest.raises(InputError, match=message):
         PixelLikelihood(SkyModel(Observation([1, 2, 3], psf=None), components))
+
+
+def by_convolution(k, mean, r, b, sources=None):
+    """ln p of k - 2, k - 1 and k, with SciPy's negative binomial."""
+    rest = log_flux_pdf(k, diffuse=mean, sources=sources, fractions=FRACTIONS)
+    scatter = stats.nbinom.logpmf(np.arange(k + 1), r, 1 - b)
+    return [
+        logsumexp(rest[: j + 1] + scatter[: j + 1][::-1]) if j >= 0 else -np.inf
+        for j in (k - 2, k - 1, k)
+    ]
+
+
+@pytest.mark.parametrize("with_sources", [False, True])
+@pytest.mark.parametrize(("r", "b"), [(40.0, 0.1), (2.5, 0.97)])
+def test_any_means_with_scatter_and_their_derivatives(with_sources, r, b):
+    sky, smooth, density = sky_of(size=40, bright=[0, 1, 300, 1500])
+    sources = (
+        {"b": Population(density, units="flux", amplitude=4.0, **SHAPE)} if with_sources else {}
+    )
+    model = SkyModel(sky, {"a": Template(1.0)} | sources)
+    scatter = np.array([r]), np.full((1, 40), b)
+    found = PixelLikelihood(model).by_pixel(model.emission([]).sources, smooth[None], scatter)
+    for pixel, (k, e) in enumerate(zip(sky.counts, sky.relative_exposure, strict=True)):
+        counts = SourceCounts.of(4 * density[pixel] / density.sum() / e, [12 * e], SHAPE["slopes"])
+        two, one, log_p = by_convolution(k, smooth[pixel], r, b, counts if with_sources else None)
+        expected = log_p, np.exp(one - log_p) - 1, np.exp(2 * (one - log_p)) - np.exp(two - log_p)
+        assert np.array(found)[:, 0, pixel] == pytest.approx(expected, abs=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("mean", "amplitude", "breaks", "slopes"),
+    [
+        (10, 1e-3, [10], [3, 1.2]),  # one source, far out in the tail
+        (10, 1e-4, [4000, 3], [2.2, 1.9, -1]),  # a break near the count
+        (2900, 0.01, [30], [4, 1]),  # nearly all smooth
+        (9000, 0.01, [30], [4, 1]),  # far too much smooth emission
+        (100, 3.5, [20], [30, 1.5]),  # hundreds of sources
+        (100, 1e6, [0.05], [5, 0]),  # very many faint ones
+        (5, 1e-3, [600], [40, -5]),  # a few of one brightness
+    ],
+)
+def test_bright_pixels_need_no_recurrence_over_counts(monkeypatch, mean, amplitude, breaks, slopes):
+    monkeypatch.delattr(SinglePixels, "_exactly")
+    sources = Population(amplitude=amplitude, breaks=breaks, slopes=slopes)
+    model = SkyModel(Observation([3000], psf=FRACTIONS), {"a": Template(mean), "b": sources})
+    counts = SourceCounts.of(amplitude, breaks, slopes)
+    exact = log_flux_pdf(3000, diffuse=mean, sources=counts, fractions=FRACTIONS)[-1]
+    assert PixelLikelihood(model)([]) == pytest.approx(exact, abs=1e-6, rel=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["histogram", "pixels"])
+def test_a_norm_may_be_negative_while_the_total_is_not(kind):
+    sky, smooth, density = sky_of(exposure_range=(1, 1))
+    sources = {"c": Population(amplitude=1.0, **SHAPE)}
+    signed = {"a": Template(smooth + density), "b": Template(density, Uniform(-9, 9))}
+    likelihood = JointLikelihood(SkyModel(sky, signed | sources), kind)
+    same = JointLikelihood(SkyModel(sky, {"a": Template(smooth)} | sources), kind)
+    assert likelihood([[-1.0], [-8.0]]) == pytest.approx([same([]), -np.inf])

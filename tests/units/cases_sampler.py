@@ -13,7 +13,7 @@ _METHODS = {
     "fluxpdf.JointModel": "at columns of with_counts",
     "fluxpdf.ModelComparison": "log_bayes_factor",
     "fluxpdf.ModelFit": "components maps",
-    "fluxpdf.PixelLikelihood": f"{_LIKELIHOOD} expected_histogram maps per_pixel",
+    "fluxpdf.PixelLikelihood": f"{_LIKELIHOOD} expected_histogram maps per_pixel by_pixel",
     "fluxpdf.Pixels": "of_bin",
     "fluxpdf.SkyModel": "counts_map emission mean_maps scales with_counts with_exposure",
     "inference.Gaussian": f"{_PRIOR} within",

@@ -15,9 +15,8 @@ from skycounts.core.errors import InputError, about, unknown
 from skycounts.core.parallel.replay import remembered
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.fluxpdf import summaries
-from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, JointModel
-from skycounts.fluxpdf.likelihoods.joint import in_bin as in_bin
-from skycounts.fluxpdf.likelihoods.kinds import LikelihoodKind
+from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, JointModel, in_bin
+from skycounts.fluxpdf.likelihoods.kinds import LikelihoodKind, likelihood_kind
 from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.criteria import jeffreys_strength
 from skycounts.inference.optimize import BestFit, maximize
@@ -261,10 +260,10 @@ def compare_models(
     >>> fluxpdf.compare_models(models, "pixels").best
     'sources'
     """
-    likelihoods, fits = {}, {}
+    kind, likelihoods, fits = likelihood_kind(likelihood, max_count=max_count), {}, {}
     for name, model in models.items():
         with about(f"model '{name}'"):
-            likelihoods[name] = JointLikelihood(model, likelihood, max_count)
+            likelihoods[name] = JointLikelihood(model, kind)
     data = {
         tuple(part.observation.counts.tobytes() for part in joint.model.bins.values())
         for joint in likelihoods.values()

@@ -16,6 +16,7 @@ from skycounts.core.simd import LANES, load, splat, store
 
 _BAND = math.log(1.5)  # the widest range of exposures that is thinned from one evaluation
 _SWING = 2.0  # the range of ln x_m that LANES nodes interpolate to better than 1e-6
+_ERROR = 2e-7  # a narrower range takes as few nodes as keep to this
 _FEW_VALUES = 64  # so few distinct exposures are all made nodes
 
 
@@ -49,7 +50,11 @@ class ExposureNodes:
             inside = group == index
             nodes = np.unique(logs[inside])
             if len(nodes) > LANES:
-                chebyshev = np.polynomial.chebyshev.chebpts1(LANES)
+                swing = np.ptp(nodes) * max(steepest, 4)
+                enough = (
+                    n for n in range(2, LANES) if 2 * (swing / 4) ** n < _ERROR * math.factorial(n)
+                )
+                chebyshev = np.polynomial.chebyshev.chebpts1(next(enough, LANES))
                 nodes = nodes[0] + (nodes[-1] - nodes[0]) * (chebyshev + 1) / 2
             used = max(used, len(nodes))
             thinning[index, : len(nodes)] = np.minimum(np.exp(nodes) / tops[band[first[index]]], 1)

@@ -81,15 +81,15 @@ def _log_ratios(log_x: Floats) -> Floats:
 
 
 def log_probabilities(rates: Rates, only: Ints | None = None) -> Floats:
-    """ln p_k for every k along the last axis of `rates`, or for `only` one k in each row."""
+    """ln p_k for every k along the last axis of `rates`, or `only` some: shape (rows, few)."""
     log_x = np.ascontiguousarray(rates.log_x).reshape(-1, rates.log_x.shape[-1])
-    ratios, counts = _log_ratios(log_x), np.arange(log_x.shape[1])
+    ratios = _log_ratios(log_x)
     if only is not None:
-        ratios[counts != only[:, None]] = 0
+        ratios[(np.arange(log_x.shape[1]) != only[..., None]).all(axis=1)] = 0
     for row in np.flatnonzero(np.isnan(ratios).any(axis=1)):
         _mend(ratios[row], log_x[row])
     log_p = ratios.reshape(rates.log_x.shape) - rates.total[..., None]
-    return np.ascontiguousarray(log_p if only is None else log_p[np.arange(len(only)), only])
+    return np.ascontiguousarray(log_p if only is None else np.take_along_axis(log_p, only, 1))
 
 
 def _mend(ratios: Floats, log_x: Floats) -> None:

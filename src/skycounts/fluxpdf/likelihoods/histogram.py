@@ -58,22 +58,32 @@ class FluxPDF:
         photons = [np.bincount(group, density * exposure) / sizes for density in densities]
         self._densities = [mean / self._exposures[labels[0]] for mean in photons]
         self._bounds = np.r_[0, np.cumsum(sizes)]
-        self._templates = np.ascontiguousarray(model.templates[:, np.argsort(group, kind="stable")])
+        self._order = np.argsort(group, kind="stable")
+        self._templates = model.templates.take(self._order, axis=1)
         self._fractions = model.observation.fractions if densities else None
         self.rows_per_piece = int(np.clip(2**18 // (len(sizes) * max_count + len(group)), 1, 128))
         self._fixed_smooth = None
         if set(model.free_components).isdisjoint(model.template_names):
             middle = model.parameters.from_unit_cube(np.full(len(model.parameters), 0.5))
-            self._fixed_smooth = self._smooth(model.emission(middle).norms)
+            self._fixed_smooth = self._smooth(model.emission(middle).norms @ self._templates)
 
-    def _smooth(self, norms: Floats) -> Floats:
-        sums = log_poisson_sums(norms @ self._templates, self._bounds, self.max_count)
+    def _smooth(self, means: Floats) -> Floats:
+        negative = means.min(axis=1) < 0
+        sums = log_poisson_sums(np.abs(means, out=means), self._bounds, self.max_count)
+        sums[negative] = -np.inf
         return sums - math.log(self._bounds[-1])
 
-    def evaluate(self, rows: Floats) -> Floats:
-        """ln p_k at each row, on the calling thread."""
+    def evaluate(self, rows: Floats, means: Floats | None = None) -> Floats:
+        """ln p_k at each row, on the calling thread; -inf if a smooth mean is negative.
+
+        `means`, shape (rows, pixels), takes the place of the model's smooth emission.
+        """
         norms, sources = self.model.emission(rows)
-        smooth = self._smooth(norms) if self._fixed_smooth is None else self._fixed_smooth
+        smooth = self._fixed_smooth
+        if means is not None:
+            smooth = self._smooth(means.take(self._order, axis=1))
+        elif smooth is None:
+            smooth = self._smooth(norms @ self._templates)
         if self._fractions is None:
             return np.broadcast_to(smooth[:, 0], (len(rows), self.max_count + 1))
         level, rates = self._level_of_group, []

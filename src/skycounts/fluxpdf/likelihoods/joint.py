@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection, Iterator, Mapping
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +14,6 @@ from skycounts.fluxpdf.likelihoods.kinds import LikelihoodKind, likelihood_kind
 from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.parameters import Parameters
 from skycounts.inference.priors import Prior
-
-Kind = Literal["histogram", "pixels"]
 
 
 def in_bin(name: str, label: str) -> str:
@@ -75,14 +73,10 @@ class JointLikelihood(Likelihood):
     """The product of one likelihood for each energy bin, which `parts` holds by label.
 
     `kind` is `Pixels`, `Histogram`, or the name of one; `method` keeps it as an object.
-    `max_count` is short for the histogram's.
     """
 
-    def __init__(
-        self, model: SkyModel | JointModel, kind: LikelihoodKind | str, max_count: int | None = None
-    ) -> None:
-        self.model, self.method = JointModel.of(model), likelihood_kind(kind, max_count=max_count)
-        self.kind = self.method.name
+    def __init__(self, model: SkyModel | JointModel, kind: LikelihoodKind | str) -> None:
+        self.model, self.method = JointModel.of(model), likelihood_kind(kind)
         self.parameters, bins = self.model.parameters, self.model.bins
         self.parts = {label: self.method.of_bin(bins[label], label) for label in bins}
         self.rows_per_piece = min(part.rows_per_piece for part in self.parts.values())

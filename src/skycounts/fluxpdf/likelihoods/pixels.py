@@ -1,27 +1,116 @@
 """The likelihood of the counts pixel by pixel: the non-Poissonian template fit."""
 
-from functools import reduce
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
-from skycounts.core.parallel.threads import pieces
 from skycounts.core.simd import LANES
 from skycounts.emission.galaxy.source_counts import SourceCounts
 from skycounts.fluxpdf.kernels.exposure import ExposureNodes, thin, thinning_reach
 from skycounts.fluxpdf.kernels.pdf import MAX_COUNT
 from skycounts.fluxpdf.kernels.pixels import pixel_probabilities
-from skycounts.fluxpdf.kernels.rates import Rates, source_rates
-from skycounts.fluxpdf.kernels.recurrence import PADDING, log_probabilities
+from skycounts.fluxpdf.kernels.rates import source_rates
+from skycounts.fluxpdf.kernels.recurrence import PADDING
 from skycounts.fluxpdf.likelihoods.base import BinLikelihood
 from skycounts.fluxpdf.likelihoods.histogram import default_max_count
-from skycounts.fluxpdf.model.sky_model import Emission, SkyModel
+from skycounts.fluxpdf.likelihoods.single_pixels import LEAST_BRIGHT, SinglePixels
+from skycounts.fluxpdf.model.sky_model import SkyModel
 
-_BRIGHT = 1000  # pixels above this count get their own x_m: thinning would cost more
-_NO_MEANS, _NO_TABLE = np.empty((0, LANES)), np.empty((0, 0, 0, LANES))
+_ALWAYS_BRIGHT = 1000  # above this count, a pixel is cheaper alone than in a block
+_FEW_BRIGHT = 32  # so are the brightest few, which would set the length of every table
+_NO_DERIVATIVES, _NO_TABLE = np.empty((0, 0, LANES)), np.empty((0, 0, 0, LANES))
+
+
+class _Blocks:
+    """All but the `bright` pixels: in groups of like exposure, sorted by count, LANES at a time.
+
+    `slots` has the pixels' numbers, with -1 for padding.
+    """
+
+    def __init__(self, model: SkyModel) -> None:
+        self._observation, terms = model.observation, model.populations
+        counts, exposure = model.observation.counts, model.observation.relative_exposure
+        slopes = np.concatenate([[1.0], *(term.slope_bounds.ravel() for term in terms)])
+        self._rising = max(-slopes.min(), 0.0)
+        self._nodes = nodes = ExposureNodes.covering(
+            exposure if terms else np.ones(len(counts)), np.abs(slopes - 1).max()
+        )
+        order = np.argsort(counts, kind="stable")
+        limit = np.clip(counts[order[-_FEW_BRIGHT - 1 :][0]], LEAST_BRIGHT, _ALWAYS_BRIGHT)
+        self.bright, order = np.flatnonzero(counts > limit), order[counts[order] <= limit]
+        groups = [order[nodes.group[order] == index] for index in range(len(nodes.band))]
+        padded = [np.pad(g, (-len(g) % LANES, 0), constant_values=-1) for g in groups]
+        self.slots: Ints = np.concatenate(padded).reshape(-1, LANES)
+        self._padding = np.nonzero(self.slots < 0)
+        self._group, self._counts = nodes.group[self.slots[:, -1]], self.arrange(counts)
+        densities = np.reshape([term.density for term in terms], (len(terms), 1, len(counts)))
+        weights = self.arrange(densities * nodes.weights.T)
+        self._weights = np.ascontiguousarray(np.moveaxis(weights, -2, 0))
+        self._highest = np.ones(len(nodes.band), dtype=int)
+        np.maximum.at(self._highest, self._group, self._counts[:, -1])
+        self._reach = max(
+            top + thinning_reach(top, kept.min(), self._rising)
+            for top, kept in zip(self._highest, nodes.thinning, strict=True)
+        )
+
+    def arrange(self, values: np.ndarray) -> np.ndarray:
+        """From (..., pixels) to (..., blocks, LANES)."""
+        arranged = values.take(self.slots, axis=-1)
+        arranged[..., self._padding[0], self._padding[1]] = 0
+        return arranged
+
+    @cached_property
+    def places(self) -> Ints:
+        """Where each pixel stands in the flattened blocks; 0 for bright ones."""
+        places = np.zeros(len(self._observation), dtype=int)
+        places[self.slots[self.slots >= 0]] = np.flatnonzero(self.slots >= 0)
+        return places
+
+    def table(self, sources: Sequence[SourceCounts], rows: int) -> Floats:
+        """x_m at the exposure nodes, shape (populations, rows, groups, m, LANES)."""
+        nodes, size = self._nodes, self._highest.max() + PADDING
+        table = np.zeros((len(sources), rows, len(nodes.band), size, LANES))
+        for counts, target in zip(sources, table, strict=True):
+            rates = source_rates(counts, self._observation.fractions, self._reach, nodes.tops)
+            thin(*rates, nodes.band, nodes.thinning, self._highest, self._rising, target)
+        return table
+
+    def log_p(
+        self,
+        table: Floats,
+        means: Floats,
+        scatter: tuple[float, Floats] | None = None,
+        earlier: Floats = _NO_DERIVATIVES,
+        by_table: Floats = _NO_TABLE,
+    ) -> Floats:
+        """ln p in the layout of the blocks, or NaN. See `pixel_probabilities`."""
+        ratio, offset = np.empty(self.slots.shape), np.empty(self.slots.shape)
+        pixel_probabilities(
+            means,
+            *(scatter or (0.0, means)),
+            np.ascontiguousarray(table),
+            self._weights,
+            self._counts,
+            self._group,
+            ratio,
+            offset,
+            earlier,
+            by_table,
+        )
+        offset += np.log(ratio, out=ratio)
+        if scatter:
+            offset += scatter[0] * np.log1p(-scatter[1])
+        return offset
+
+    def left_over(self, log_p: Floats) -> Ints:
+        """The pixels for which `log_p` has no value."""
+        failed = self.slots[~np.isfinite(log_p)]
+        return np.concatenate([failed[failed >= 0], self.bright])
 
 
 class PixelLikelihood(BinLikelihood):
@@ -44,32 +133,19 @@ class PixelLikelihood(BinLikelihood):
         self.rows_per_piece = int(np.clip(2**18 // len(counts), 1, 64))
         self.max_count = default_max_count(counts)
         self._require_possible_counts()
-        if not model.populations:
-            self._log_factorials = gammaln(counts + 1)
-            return
-        if counts.max() > MAX_COUNT:
+        if model.populations and counts.max() > MAX_COUNT:
             raise InputError(
                 f"a pixel holds {counts.max():,} photons, and the limit is {MAX_COUNT:,}. Mask it."
             )
-        self._fractions = model.observation.fractions
-        slopes = [term.slope_bounds for term in model.populations]
-        lowest, highest = min(s.min() for s in slopes), max(s.max() for s in slopes)
-        self._rising = max(-lowest, 0.0)
-        self._nodes = nodes = ExposureNodes.covering(
-            model.observation.relative_exposure, max(highest - 1, 1 - lowest)
-        )
-        self._bright = np.flatnonzero(counts > _BRIGHT)
-        self._lay_out_blocks()
-        self._highest = np.ones(len(nodes.band), dtype=int)
-        np.maximum.at(self._highest, self._group, self._block_counts[:, -1])
-        self._reach = max(
-            top + thinning_reach(top, kept.min(), self._rising)
-            for top, kept in zip(self._highest, nodes.thinning, strict=True)
+        self._blocks, self._singly = _Blocks(model), SinglePixels(model)
+        self._log_factorials = gammaln(counts + 1)
+        self._templates = self._blocks.arrange(model.templates).reshape(
+            len(model.templates), self._blocks.slots.size
         )
 
     def _require_possible_counts(self) -> None:
-        middle = self.prior_transform(np.full(len(self.parameters), 0.5))
-        dark = (sum(self.model.mean_maps(middle).values()) == 0) & (self._counts > 0)
+        bright = self.prior_transform(np.full(len(self.parameters), 0.99))
+        dark = ~np.any(list(self.model.mean_maps(bright).values()), axis=0) & (self._counts > 0)
         if dark.any():
             raise InputError(
                 f"{dark.sum()} pixels hold photons where the model allows none, the first being "
@@ -77,115 +153,82 @@ class PixelLikelihood(BinLikelihood):
                 "covers them, such as an isotropic one, or leave them out."
             )
 
-    def _lay_out_blocks(self) -> None:
-        """Sort each exposure group by count, and cut it into blocks, padded with empty pixels."""
-        nodes, counts = self._nodes, self._counts
-        order = np.argsort(counts, kind="stable")
-        order = order[counts[order] <= _BRIGHT]
-        groups = [order[nodes.group[order] == index] for index in range(len(nodes.band))]
-        slots = np.concatenate(
-            [np.pad(g, (-len(g) % LANES, 0), constant_values=-1) for g in groups]
-        )
-        self._slots: Ints = slots.reshape(-1, LANES)
-        self._group = nodes.group[self._slots[:, -1]]
+    def _poisson(self, means: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            logs = np.log(means, out=np.zeros(means.shape), where=(self._counts > 0) & (means >= 0))
+        return np.where(means < 0, -np.inf, self._counts * logs - means - self._log_factorials)
 
-        def in_blocks(values: np.ndarray) -> np.ndarray:
-            return np.ascontiguousarray(
-                np.moveaxis(values[..., self._slots] * (self._slots >= 0), -2, 0)
-            )
-
-        densities = np.array([term.density for term in self.model.populations])
-        self._block_counts = in_blocks(counts)
-        self._block_templates = in_blocks(self.model.templates)
-        self._block_weights = in_blocks(densities[:, None] * nodes.weights.T)
-
-    def _table(self, sources: list[SourceCounts]) -> Floats:
-        """x_m at the exposure nodes, shape (populations, points, groups, m, LANES)."""
-        nodes, rows = self._nodes, len(sources[0].amplitude)
-        table = np.zeros(
-            (len(sources), rows, len(nodes.band), self._highest.max() + PADDING, LANES)
-        )
-        for counts, part in zip(sources, table, strict=True):
-            log_x, total = source_rates(counts, self._fractions, self._reach, nodes.tops)
-            thin(log_x, total, nodes.band, nodes.thinning, self._highest, self._rising, part)
-        return table
-
-    def _blocks(
-        self,
-        norms: Floats,
-        table: Floats,
-        by_mean: Floats = _NO_MEANS,
-        by_table: Floats = _NO_TABLE,
-    ) -> Floats:
-        """ln p in the layout of the blocks; NaN for the pixels that need `_exactly`."""
-        ratio, offset = np.empty(self._slots.shape), np.empty(self._slots.shape)
-        pixel_probabilities(
-            norms,
-            np.ascontiguousarray(table),
-            self._block_templates,
-            self._block_weights,
-            self._block_counts,
-            self._group,
-            ratio,
-            offset,
-            by_mean,
-            by_table,
-        )
-        offset += np.log(ratio, out=ratio)
-        return offset
-
-    def _left_over(self, in_blocks: Floats) -> Ints:
-        failed = self._slots[~np.isfinite(in_blocks)]
-        return np.concatenate([failed[failed >= 0], self._bright])
-
-    def _exactly(self, emission: Emission, row: int, pixels: Ints) -> Floats:
-        """ln p of a few pixels, however bright or unlikely they are."""
-        result, order = np.empty(len(pixels)), np.argsort(self._counts[pixels])
-        for part in pieces(len(pixels), LANES):
-            chosen = pixels[order[part]]
-            counts, exposure = (
-                self._counts[chosen],
-                self.model.observation.relative_exposure[chosen],
-            )
-            size, mean = max(counts.max(), 1), emission.norms[row] @ self.model.templates[:, chosen]
-            one_photon = Rates(np.where(np.arange(size + 1) == 1, 0, -np.inf), np.ones(()))
-            rates = [
-                source_rates(sources[row], self._fractions, size, exposure).times(
-                    term.density[chosen]
-                )
-                for term, sources in zip(self.model.populations, emission.sources, strict=True)
-            ]
-            combined = reduce(Rates.plus, rates, one_photon.times(mean))
-            result[order[part]] = log_probabilities(combined, only=counts)
-        return result
-
-    def _poisson(self, norms: Floats) -> Floats:
-        mean = norms @ self.model.templates
-        return np.asarray(xlogy(self._counts, mean) - mean - self._log_factorials)
+    def _rest(self, pixels: Ints, sources: list[SourceCounts], row: int, norms: Floats) -> float:
+        if not len(pixels):
+            return 0.0
+        means, at_row = norms @ self.model.templates[:, pixels], [one[row] for one in sources]
+        return float(self._singly(pixels, at_row, means, 0.0, np.zeros(len(pixels)))[0].sum())
 
     def evaluate(self, rows: Floats) -> Floats:
-        emission = self.model.emission(rows)
-        if not emission.sources:
-            return np.asarray(self._poisson(emission.norms).sum(axis=1))
-        table, values = self._table(emission.sources), np.empty(len(rows))
-        for row, norms in enumerate(emission.norms):
-            in_blocks = self._blocks(norms, table[:, row])
-            values[row] = in_blocks.sum()
-            if len(self._bright) or not np.isfinite(values[row]):
-                rest = self._exactly(emission, row, self._left_over(in_blocks))
-                values[row] = in_blocks[np.isfinite(in_blocks)].sum() + rest.sum()
+        norms, sources = self.model.emission(rows)
+        if not sources:
+            return np.asarray(self._poisson(norms @ self.model.templates).sum(axis=1))
+        blocks, values = self._blocks, np.full(len(rows), -np.inf)
+        table = blocks.table(sources, len(rows))
+        for row in np.flatnonzero(self.model.stays_positive(norms)).tolist():
+            log_p = blocks.log_p(table[:, row], (norms[row] @ self._templates).reshape(-1, LANES))
+            total, rest = log_p.sum(), blocks.bright
+            if not np.isfinite(total):
+                total, rest = log_p[np.isfinite(log_p)].sum(), blocks.left_over(log_p)
+            values[row] = total + self._rest(rest, sources, row, norms[row])
         return values
+
+    def by_pixel(
+        self,
+        sources: Sequence[SourceCounts],
+        means: Floats,
+        scatter: tuple[Floats, Floats] | None = None,
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each pixel's ln p and its derivatives, for any smooth means, on the calling thread.
+
+        Parameters
+        ----------
+        sources
+            For each population, n distributions: see `SkyModel.emission`.
+        means
+            The Poisson mean of the smooth emission, shape (n, pixels).
+        scatter
+            r, shape (n,), and b, shape (n, pixels): adds negative-binomial counts of mean
+            r b / (1 - b). `means` may then be as low as -r b.
+
+        Returns
+        -------
+        tuple
+            ln p; its slope by the mean; and minus its second derivative. Each is (n, pixels).
+            Where a mean is too low, ln p is -inf.
+        """
+        counts, blocks = self._counts, self._blocks
+        if not sources and scatter is None:
+            ratio = counts / np.maximum(means, 1e-100)
+            return self._poisson(means), ratio - 1, ratio**2 / np.maximum(counts, 1)
+        table, result = blocks.table(sources, len(means)), np.empty((3, *means.shape))
+        in_blocks = np.empty((3, *blocks.slots.shape))
+        for row, mean in enumerate(means):
+            r, b = (float(scatter[0][row]), scatter[1][row]) if scatter else (0.0, 0 * mean)
+            too_low = np.flatnonzero(mean < -r * b)
+            mean = np.maximum(mean, -r * b) if len(too_low) else mean
+            arranged = (r, blocks.arrange(b)) if r else None
+            log_p = blocks.log_p(table[:, row], blocks.arrange(mean), arranged, in_blocks[1:])
+            in_blocks[0] = log_p
+            if log_p.size:
+                for source, target in zip(in_blocks, result[:, row], strict=True):
+                    source.take(blocks.places, out=target, mode="clip")
+            if len(rest := blocks.left_over(log_p)):
+                at_row = [population[row] for population in sources]
+                result[:, row, rest] = self._singly(rest, at_row, mean[rest], r, b[rest])
+            result[0, row, too_low] = -np.inf
+        log_p, one_less, two_less = result
+        return log_p, one_less - 1, one_less**2 - two_less
 
     def per_pixel(self, point: ArrayLike) -> Floats:
         """ln p of each of the region's pixels."""
-        emission = self.model.emission(point)
-        if not emission.sources:
-            return self._poisson(emission.norms[0])
-        in_blocks = self._blocks(emission.norms[0], self._table(emission.sources)[:, 0])
-        values, rest = np.empty(len(self._counts)), self._left_over(in_blocks)
-        values[self._slots[self._slots >= 0]] = in_blocks[self._slots >= 0]
-        values[rest] = self._exactly(emission, 0, rest)
-        return values
+        norms, sources = self.model.emission(point)
+        return np.asarray(self.by_pixel(sources, norms @ self.model.templates)[0][0])
 
     def maps(self, point: ArrayLike) -> dict[str, Floats]:
         """As for any likelihood, and with each pixel's LOGLIKE."""
@@ -198,20 +241,24 @@ class PixelLikelihood(BinLikelihood):
         parameters through central differences of x_m itself, which involves no pixels.
         """
         rows, steps = self._stencil(point)
-        emission = self.model.emission(rows)
-        norms = emission.norms
-        if emission.sources:
-            table = self._table(emission.sources)
-            by_mean, by_table = np.zeros(self._slots.shape), np.zeros(table[:, 0].shape)
-            in_blocks = self._blocks(norms[0], table[:, 0], by_mean, by_table)
-            rest = self._left_over(in_blocks)
-            exact = np.array([self._exactly(emission, row, rest).sum() for row in range(len(rows))])
-            value = in_blocks[np.isfinite(in_blocks)].sum() + exact[0]
-            by_norm = np.einsum("btl,bl->t", self._block_templates, by_mean)
-            linear = exact + np.einsum("prgml,pgml->r", table - table[:, :1], by_table)
+        (norms, sources), blocks = self.model.emission(rows), self._blocks
+        if not self.model.stays_positive(norms[:1])[0]:
+            return -np.inf, np.zeros(len(steps))
+        if sources:
+            table, means = blocks.table(sources, len(rows)), norms[0] @ self._templates
+            earlier, by_table = np.zeros((2, *blocks.slots.shape)), np.zeros(table[:, 0].shape)
+            log_p = blocks.log_p(table[:, 0], means.reshape(-1, LANES), None, earlier, by_table)
+            rest, good = blocks.left_over(log_p), np.isfinite(log_p)
+            singly = np.array([self._rest(rest, sources, *row) for row in enumerate(norms)])
+            value = log_p[good].sum() + singly[0]
+            by_norm = self._templates @ np.where(good, earlier[0] - 1, 0).ravel()
+            linear = singly + np.einsum("prgml,pgml->r", table - table[:, :1], by_table)
         else:
-            mean = np.maximum(norms[0] @ self.model.templates, 1e-300)
-            value, linear = self._poisson(norms[0]).sum(), np.zeros(len(rows))
-            by_norm = self.model.templates @ (self._counts / mean - 1)
+            log_p, slope, _ = self.by_pixel([], norms[:1] @ self.model.templates)
+            value, by_norm, linear = (
+                log_p.sum(),
+                self.model.templates @ slope[0],
+                np.zeros(len(rows)),
+            )
         up, down = np.split((linear + (norms - norms[0]) @ by_norm)[1:], 2)
         return float(value), (up - down) / steps

@@ -18,6 +18,10 @@ class Template:
     With `units="counts"` the map has the exposure in it. With "flux" it is in photons / cm2 / s
     in each pixel, and is multiplied by the exposure. It must have the PSF in it either way.
     None is isotropic emission, with `norm` counts in a pixel of mean exposure.
+
+    `norm` may be negative, as a test for oversubtraction. The likelihood is 0 wherever that makes
+    the sum of the smooth components negative in some pixel. A Gaussian prior is cut at 0 unless
+    you give it a lower bound.
     """
 
     map: Map | None

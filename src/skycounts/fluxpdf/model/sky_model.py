@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skycounts.core.arrays import Floats
+from skycounts.core.arrays import Bools, Floats
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.emission.galaxy.source_counts import SourceCounts
 from skycounts.fluxpdf.model.components import Component, Population, SplitTemplate, Template
@@ -96,9 +96,15 @@ class SkyModel:
             if isinstance(self.components[name], SplitTemplate):
                 norms[:, index] *= 1 - columns[f"{name}.source_share"]
         sources = [term.source_counts(columns) for term in self.populations]
-        if not all((sizes >= 0).all() for sizes in (norms, *(s.amplitude for s in sources))):
-            raise InputError("norms and amplitudes must be at least 0, and shares at most 1.")
+        if not (np.isfinite(norms).all() and all((s.amplitude >= 0).all() for s in sources)):
+            raise InputError("norms must be finite, and amplitudes and shares at least 0.")
         return Emission(norms, sources)
+
+    def stays_positive(self, norms: Floats) -> Bools:
+        """For each row of the templates' norms, whether their sum is nowhere negative."""
+        allowed = np.asarray((norms >= 0).all(axis=1))
+        allowed[~allowed] = (norms[~allowed] @ self.templates >= 0).all(axis=1)
+        return allowed
 
     def scales(self, points: ArrayLike) -> dict[str, Floats]:
         """At each point, what each `counts_map` is multiplied by to give its expected counts."""

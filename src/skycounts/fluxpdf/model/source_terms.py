@@ -97,6 +97,11 @@ def _positive(value: Value, high: float = math.inf) -> Value:
     return value
 
 
+def _least_norm(norm: Value) -> float:
+    """A smooth norm goes negative only when asked: a Gaussian without a lower bound is cut at 0."""
+    return 0.0 if _bounds(norm)[0] == -math.inf else -1e100
+
+
 def checked_values(component: Component) -> dict[str, Value]:
     """A component's parameters. Gaussian priors are cut to the values that make sense."""
     if isinstance(component, Population):
@@ -104,11 +109,10 @@ def checked_values(component: Component) -> dict[str, Value]:
         if len(sizes) != 1:
             raise InputError(f"give exactly one of {', '.join(_SIZES)}.")
         values = _within(sizes[0], getattr(component, sizes[0]), 0)
+    elif isinstance(component, Template):
+        return _within("norm", component.norm, _least_norm(component.norm))
     else:
         values = _within("norm", component.norm, 0)
-    if isinstance(component, Template):
-        return values
-    if isinstance(component, SplitTemplate):
         values |= _within("source_share", component.source_share, 0, 1)
     if component.brightness is not None:
         values |= _within("brightness", _positive(component.brightness), 1e-30)
