@@ -202,7 +202,10 @@ def test_an_empty_selection_is_a_valid_file(events, tmp_path):
         (lambda data: data[:-5760], "no table GTI"),
         (lambda data: gzip.compress(data, 1)[:-900], "truncated"),
         (lambda data: b"", "truncated"),
-        (lambda data: data.replace(b"'P8R3    '", b"'P7REP   '"), "P7REP photons. Only Pass 8"),
+        (
+            lambda data: data.replace(b"'P8R3    '", b"'P7REP   '"),
+            "Pass 7 .P7REP. photons. Only Pass 8",
+        ),
         (
             lambda data: data.replace(b"'ZENITH_ANGLE'", b"'ZENITH_OTHER'"),
             "ZENITH_ANGLE are absent",

@@ -1,5 +1,9 @@
 """Quantities become plain numbers once, at the boundary: angles in deg, energies in MeV."""
 
+import re
+import warnings
+from functools import reduce
+from operator import truediv
 from typing import Any
 
 import numpy as np
@@ -10,6 +14,19 @@ from skycounts.core.errors import InputError
 
 # A `Quantity`, text such as "1 GeV", or a sequence of either.
 QuantityLike = Any
+
+# From the ways in which files spell units to astropy's. Photons and counts are plain numbers.
+_SPELLINGS = {
+    r"[{}$]": "",
+    r"_|(?<=[a-z^-]\d)(?=[a-z])": " ",
+    r"\bper\b": "/",
+    r"\b(ph|photons?|cts?|counts?|events?)\b(\^?1\b)?": "",
+    r"\b(deg)rees?|\b(rad)ians?|\b(arcmin)utes?|\b(arcsec)onds?|\b(erg)s\b": r"\1\2\3\4\5",
+    r"\bsec(onds?)?\b": "s",
+    r"\bster(ad)?\b": "sr",
+    "°": "deg",
+    **{rf"\b{name}(?![a-z])": name for name in ("keV", "MeV", "GeV", "TeV", "deg", "rad", "cm")},
+}
 
 
 def values_in(unit: str, quantity: QuantityLike, *, bare: bool = False) -> Floats:
@@ -68,3 +85,27 @@ def degrees(angle: QuantityLike) -> float:
 def mev(energy: QuantityLike) -> Floats:
     """Energies in MeV. A plain number is refused, because GeV and MeV are both in common use."""
     return values_in("MeV", energy)
+
+
+def parse_unit(text: str) -> u.UnitBase | None:
+    """A unit as files spell it, such as "ph/cm^2/s/MeV"; None if it is not one."""
+    for spelling, ours in _SPELLINGS.items():
+        text = re.sub(spelling, ours, text, flags=re.IGNORECASE)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            above, *below = (u.Unit(term.strip()) for term in re.split(r"/(?![^(]*\))", text))
+            return reduce(truediv, below, above)
+    except (ValueError, TypeError, ArithmeticError):
+        return None
+
+
+def unit_factor(stated: str | None, unit: str) -> float:
+    """What turns a file's numbers into `unit`. They are in `unit` if the file states none."""
+    if not (stated := (stated or "").strip()) or stated == unit:
+        return 1.0
+    if (parsed := parse_unit(stated)) is None or not parsed.is_equivalent(unit):
+        raise InputError(
+            f"its unit is '{stated}', which cannot be converted to {unit or 'counts'}. "
+            "Is it another quantity? If not, correct the unit."
+        )
+    return float(parsed.to(unit))

@@ -23,13 +23,13 @@ def parse_number(cell: str) -> float:
 
 
 def parse_coordinate(cell: str, axis: str, unit: str = "") -> float:
-    """In deg. A sexagesimal right ascension is in hours, unless it is marked as degrees."""
+    """In deg. A sexagesimal right ascension is in hours, unless it or `unit` says degrees."""
     if unit and unit not in UNITS:
         raise InputError(f"the unit '{unit}' is not deg, rad or hourangle.")
     try:
         value = parse_number(cell) * UNITS.get(unit, 1.0)
     except InputError:
-        value = _sexagesimal(cell, hours=axis == "ra" and unit != "dms")
+        value = _sexagesimal(cell, hours=axis == "ra" and UNITS.get(unit, 15) == 15)
     if abs(value) > (limit := 90 if axis in ("dec", "glat") else 360):
         raise InputError(
             f"'{cell}' is {value:g} deg, beyond {limit}. "

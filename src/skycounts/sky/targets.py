@@ -1,6 +1,7 @@
 """Tables of named positions, as people save them: CSV, TSV, ECSV or FITS."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,8 +13,9 @@ import numpy as np
 from astropy import units as u
 
 from skycounts.core.errors import InputError, about
-from skycounts.core.text_tables import read_text
-from skycounts.core.units import QuantityLike, degrees, strip_units
+from skycounts.core.text_tables import ECSV, parse_ecsv, read_text
+from skycounts.core.titles import plain, split_title, title_cells, units_in_row
+from skycounts.core.units import QuantityLike, strip_units, unit_factor
 from skycounts.sky.angles import UNITS, parse_coordinate, parse_number
 from skycounts.sky.frames import rotate
 from skycounts.sky.io.fitsfile import open_fits
@@ -27,12 +29,14 @@ MAX_TARGETS = 100_000
 
 _LINES_BEFORE_TITLES = 500
 _NAMES = "name", "target", "target_name", "source_name", "source", "object", "main_id", "id"
+_OTHER_NAMES = "dwarf", "galaxy"
 _AXES = {
     "ra": "ra|rightascension|alpha",
     "dec": "dec|de|decl|declination|delta",
     "glon": "glon|l|lii|gall|galacticlongitude",
     "glat": "glat|b|bii|galb|galacticlatitude",
 }
+_MINUTES = "(ra|dec?)(j?2000)?(m|mm|min|minutes?|am|arcmin)"
 _TITLE = "(?:{})(?:j?2000|icrs)?(" + "|".join(UNITS) + ")?(?:j?2000|icrs)?"
 
 
@@ -43,7 +47,8 @@ class Target:
     name: str
     ra: float
     dec: float
-    # The other cells of its row, by title in lower case with _ for spaces. Empty ones are absent.
+    # The other cells of its row, by title without its unit, in lower case with _ for spaces.
+    # Empty ones are absent.
     columns: Mapping[str, str] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)  # of the columns that state one
 
@@ -72,16 +77,18 @@ class Target:
         if (value := self.number(column)) is None:
             return None
         with about(f"column {column}"):
-            return degrees(f"{value!r} {self.units.get(column, 'deg')}")
+            return value * unit_factor(self.units.get(column), "deg")
 
 
-def read_targets(path: str | Path) -> list[Target]:
+def read_targets(path: str | Path, *, positions: bool = True) -> list[Target]:
     """Read a table with the columns ra and dec, or glon and glat, and optionally name.
 
     Parameters
     ----------
     path
         CSV, TSV, ECSV or FITS. Coordinates are decimal or sexagesimal.
+    positions
+        If false, a table of names without coordinates is read too, and gives NaN for them.
 
     Returns
     -------
@@ -96,26 +103,21 @@ def read_targets(path: str | Path) -> list[Target]:
             tables = [hdu for hdu in hdus if not hdu.is_image]
             if not tables:
                 raise InputError("it holds no table.")
-            return _from_table(Table.read(tables[0], unit_parse_strict="silent"))
+            return _from_table(Table.read(tables[0], unit_parse_strict="silent"), positions)
     with about(path):
         text = read_text(path)
-        return _from_ecsv(text) if text.startswith("# %ECSV") else _from_text(text)
+        return (
+            _from_table(parse_ecsv(text), positions)
+            if text.startswith(ECSV)
+            else _from_text(text, positions)
+        )
 
 
-def _from_ecsv(text: str) -> list[Target]:
-    from astropy.table import Table
-
-    try:
-        table = Table.read(text.splitlines(), format="ascii.ecsv")
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"it is not valid ECSV: {error}") from error
-    return _from_table(table)
-
-
-def _from_table(table: "Table") -> list[Target]:
+def _from_table(table: "Table", positions: bool) -> list[Target]:
     from astropy.coordinates import SkyCoord
 
     _require_size(len(table))
+    _require_j2000(" ".join(str(table.meta.get(key)) for key in ("RADESYS", "EQUINOX", "comments")))
     for name in [name for name in table.colnames if isinstance(table[name], SkyCoord)]:
         place = table[name].icrs
         del table[name]
@@ -126,35 +128,88 @@ def _from_table(table: "Table") -> list[Target]:
     units = [str(getattr(column, "unit", None) or "") for column in columns.values()]
     cells = [np.ma.asarray(getattr(c, "value", c)).tolist() for c in columns.values()]
     rows = [["" if cell is None else str(cell) for cell in row] for row in zip(*cells, strict=True)]
-    return _targets(list(columns), units, [(f"row {i}", row) for i, row in enumerate(rows, 1)])
+    numbered = [(f"row {i}", row) for i, row in enumerate(rows, 1)]
+    return _targets(list(columns), units, numbered, positions)
 
 
-def _from_text(text: str) -> list[Target]:
+def _from_text(text: str, positions: bool) -> list[Target]:
     lines = text.splitlines()
-    start, separator, titles = _titles_in(lines)
+    start, separator, titles = _titles_in(lines, positions)
     body = ["" if line.lstrip().startswith("#") else line for line in lines[start + 1 :]]
     rows = [
-        (f"line {start + 1 + number}", row)
+        (start + 1 + number, row)
         for number, row in _rows(body, separator)
         if "".join(row).strip("-=+: ") and row != titles
     ]
-    units, first = [""] * len(titles), rows[0][1] if rows else []
-    if len(first) == len(titles) and not re.search(r"\d", "".join(first)):
-        units = rows.pop(0)[1] if set(map(_plain, first)) & set(UNITS) else units
-    return _targets(titles, units, rows)
+    units = _units_in(rows[0][1], titles) if rows else None
+    rows = rows[1:] if units else rows
+    header = lines[: rows[0][0] - 1 if rows else None]
+    for line in header[start + 1 :]:
+        units = units or _units_in(title_cells(line), titles)
+    remarks = " ".join(header[:start] + header[start + 1 :] * (not units))
+    _require_j2000(remarks)
+    if not units:
+        _require_no_remark_on_units(remarks, titles, [row for _, row in rows[:1]])
+    if separator == " ":
+        _require_whole_names(titles, [(n, row) for n, row in rows if '"' not in lines[n - 1]])
+    numbered = [(f"line {number}", row) for number, row in rows]
+    return _targets(titles, units or [""] * len(titles), numbered, positions)
 
 
-def _titles_in(lines: list[str]) -> tuple[int, str, list[str]]:
+def _units_in(cells: list[str], titles: list[str]) -> list[str] | None:
+    """The unit of each column, if these cells are a row of units."""
+    if not any(plain(cell) in UNITS for cell in cells) and not units_in_row(cells):
+        return None
+    if len(cells) != len(titles) or any(re.match(r"[-+.]*\d[\d.:]*$", cell) for cell in cells):
+        return None
+    return [cell.strip("()[]") if cell.strip("-()[]") else "" for cell in cells]
+
+
+def _require_j2000(remarks: str) -> None:
+    if re.search(r"FK4|B1950|\b1950\.0\b", remarks):
+        raise InputError("its coordinates are for the equinox 1950. Convert them to ICRS (J2000).")
+
+
+def _require_no_remark_on_units(remarks: str, titles: list[str], first: list[list[str]]) -> None:
+    """Decimal coordinates without a unit are in deg, unless something says otherwise."""
+    word = re.search(
+        r"(?i)(?<![\d.] )\b(hours?|hourangle|rad|radians?)\b|[\[(]h[)\]]|- h ", remarks
+    )
+    for index, unit in next(iter(_position_columns(titles).values()), []):
+        decimal = any(re.fullmatch(r"[-+\d.,e]+", "".join(row[index:][:1])) for row in first)
+        if word and decimal and not unit:
+            raise InputError(
+                f"a remark mentions '{word[0].strip(' -')}', but the column {titles[index]} states "
+                "no unit. Put the units in the titles, as in ra_deg, ra_hours or dec_rad."
+            )
+
+
+def _require_whole_names(titles: list[str], rows: list[tuple[int, list[str]]]) -> None:
+    """With spaces between cells, "Leo 2" and an empty last cell would shift the coordinates."""
+    at = _name_column([title.lower() for title in titles], []) or 0
+    for number, row in rows:
+        if re.fullmatch(r"\d\d? [-+]?\d+\.\d+ [-+]?[\d.]+", " ".join(row[at + 1 : at + 4])):
+            raise InputError(
+                f"line {number}: is the name '{row[at]}' or '{row[at]} {row[at + 1]}'? Put the "
+                "name in quotes, or part the cells with commas."
+            )
+
+
+def _titles_in(lines: list[str], positions: bool) -> tuple[int, str, list[str]]:
     """The line of titles, its separator and its cells. A comment serves if no other line does."""
-    found = [
-        (line.startswith("#"), number, separator, titles)
-        for number, line in enumerate(lines[:_LINES_BEFORE_TITLES])
-        for separator in "\t;,| "
-        if _position_columns(titles := next(_rows([line.lstrip("# ")], separator, False))[1])
-    ]
+    found = []
+    for number, line in enumerate(lines[:_LINES_BEFORE_TITLES]):
+        comment = line.startswith("#")
+        for separator in "\t;,| ":
+            joined = re.sub(r" +(?=[(\[])", "", line) if separator == " " else line
+            titles = next(_rows([joined.lstrip("# ")], separator, False))[1]
+            named = len(titles) > 1 and {*_NAMES, *_OTHER_NAMES} & set(map(str.lower, titles))
+            if (placed := _position_columns(titles)) or (named and not positions):
+                rank = not placed, comment, -number if comment else number
+                found.append((rank, number, separator, titles))
     if not found:
         raise _no_position(lines[0][:80] if lines else "")
-    return min(found, key=lambda line: (line[0], -line[1] if line[0] else line[1]))[1:]
+    return min(found, key=lambda line: line[0])[1:]
 
 
 def _rows(lines: list[str], separator: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
@@ -166,10 +221,6 @@ def _rows(lines: list[str], separator: str, strict: bool = True) -> Iterator[tup
             yield reader.line_num, [cell.strip() for cell in row]
     except csv.Error as error:
         raise InputError(f"it is not a table ({error}). Is a quote left open?") from error
-
-
-def _plain(title: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", title.lower().replace("°", "deg"))
 
 
 def _no_position(found: str) -> InputError:
@@ -186,7 +237,7 @@ def _position_columns(titles: Sequence[str]) -> dict[str, list[tuple[int, str]]]
             axis: [
                 (index, match[1] or "")
                 for index, title in enumerate(titles)
-                if (match := re.fullmatch(_TITLE.format(_AXES[axis]), _plain(title)))
+                if (match := re.fullmatch(_TITLE.format(_AXES[axis]), plain(title)))
             ]
             for axis in pair
         }
@@ -201,28 +252,29 @@ def _require_size(count: int) -> None:
 
 
 def _targets(
-    titles: list[str], units: list[str], rows: list[tuple[str, list[str]]]
+    titles: list[str], units: list[str], rows: list[tuple[str, list[str]]], positions: bool
 ) -> list[Target]:
-    if not (axes := _position_columns(titles)):
+    if not (axes := _position_columns(titles)) and positions:
         raise _no_position(", ".join(titles[:8]))
+    if minutes := [title for title in titles if re.fullmatch(_MINUTES, plain(title))]:
+        raise InputError(
+            f"the column {minutes[0]} holds a part of a coordinate. Put each coordinate in one "
+            "column, as in 17:20:12.4 and +57:54:55."
+        )
     _require_size(len(rows))
-    keys = [re.sub(r"\s+", "_", title.strip().lower()) for title in titles]
-    if twice := [key for key, count in Counter(keys).items() if key and count > 1]:
-        raise InputError(f"two columns are titled '{twice[0]}'. Remove one.")
+    keys, stated = _keys_and_units(titles, units)
     used = [index for found in axes.values() for index, _ in found]
-    named = next((keys.index(key) for key in _NAMES if key in keys), None)
-    if named is None and 0 not in used and keys[0] != "set":
-        named = 0  # such as "dwarf" or "galaxy"
-    stated = {key: unit for key, unit in zip(keys, units, strict=True) if unit.strip("-")}
+    named = _name_column(keys, used)
     targets: dict[str, Target] = {}
     for number, (where, row) in enumerate(rows, 1):
         with about(where):
-            if any(row[len(titles) :]) or len(row) <= max(used):
+            if any(row[len(titles) :]) or len(row) <= max(used, default=0):
                 raise InputError(
                     f"it has {len(row)} cells under {len(titles)} titles. Quote any cell that "
                     "holds the separator, and write decimals with a point."
                 )
-            lon, lat = (_coordinate(row, units, axis, found) for axis, found in axes.items())
+            place = [_coordinate(row, units, axis, found) for axis, found in axes.items()]
+            lon, lat = place or (math.nan, math.nan)
             if "glon" in axes:
                 lon, lat = map(float, lon_lat(rotate(unit_vectors(lon, lat), "galactic", "icrs")))
             cells = {
@@ -236,10 +288,28 @@ def _targets(
     return list(targets.values())
 
 
+def _keys_and_units(titles: list[str], units: list[str]) -> tuple[list[str], dict[str, str]]:
+    """A title keeps its unit only where that tells it from another."""
+    names, in_titles = zip(*map(split_title, titles), strict=True)
+    keys = [
+        re.sub(r"\s+", "_", (name if names.count(name) == 1 else title).strip().lower())
+        for name, title in zip(names, titles, strict=True)
+    ]
+    if twice := [key for key, count in Counter(keys).items() if key and count > 1]:
+        raise InputError(f"two columns are titled '{twice[0]}'. Remove one.")
+    stated = zip(keys, units, in_titles, strict=True)
+    return keys, {key: unit or other for key, unit, other in stated if unit or other}
+
+
+def _name_column(keys: list[str], used: list[int]) -> int | None:
+    first = None if 0 in used or keys[0] == "set" else 0  # such as "dwarf" or "galaxy"
+    return next((keys.index(key) for key in _NAMES if key in keys), first)
+
+
 def _coordinate(row: list[str], units: list[str], axis: str, found: list[tuple[int, str]]) -> float:
     """A table may give a coordinate twice, as in degrees and sexagesimal."""
     with about(axis):
-        values = [parse_coordinate(row[i], axis, _plain(units[i]) or unit) for i, unit in found]
+        values = [parse_coordinate(row[i], axis, plain(units[i]) or unit) for i, unit in found]
     if np.ptp(values) > 0.02:
         raise InputError(f"the columns for {axis} disagree: {values} deg. Remove one.")
     return values[0]

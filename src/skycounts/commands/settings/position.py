@@ -1,21 +1,38 @@
 """A position on the sky, as configurations give it."""
 
-from typing import Self
+import re
+from typing import Annotated, Any, Self
 
 from astropy.coordinates import SkyCoord
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from skycounts.commands.settings.base import Degrees, Settings
 from skycounts.core.errors import InputError
+from skycounts.sky.angles import parse_coordinate
+
+
+def _sexagesimal(axis: str) -> BeforeValidator:
+    def convert(value: Any) -> Any:
+        marked = isinstance(value, str) and re.search(r"\d[ :d]+\d|[h°\N{MINUS SIGN}]", value)
+        return parse_coordinate(value, axis) if marked else value
+
+    return BeforeValidator(convert)
+
+
+RightAscension = Annotated[Degrees, _sexagesimal("ra")]
+Longitude = Annotated[Degrees, _sexagesimal("glon")]
+Latitude = Annotated[Degrees, _sexagesimal("dec")]
 
 
 class Position(Settings):
     """Either `ra` and `dec` (ICRS), or `glon` and `glat`."""
 
-    ra: Degrees | None = None
-    dec: Degrees | None = None
-    glon: Degrees | None = None
-    glat: Degrees | None = None
+    ra: RightAscension | None = None
+    """In deg, or in hours as 17:20:12.4 or 17h20m12.4s."""
+    dec: Latitude | None = None
+    """In deg, also as +57:54:55 or 57d54m55s."""
+    glon: Longitude | None = None
+    glat: Latitude | None = None
 
     @model_validator(mode="after")
     def _one_pair(self) -> Self:

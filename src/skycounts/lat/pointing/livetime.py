@@ -11,7 +11,7 @@ from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.core.units import QuantityLike, strip_units, values_in
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.io.fitsfile import extension, new_file, open_fits
+from skycounts.sky.io.fitsfile import column_in, extension, open_fits, write_fits
 from skycounts.sky.maps.healpix import HealpixGrid, as_frame
 from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.photons.gti import gti_table, mission_keywords, times_in
@@ -95,7 +95,7 @@ def read_livetime(path: str | Path) -> Livetime:
                 "zenith angle can be used. Make the cube with the default binning."
             )
         grid, count = HealpixGrid(header.get("NSIDE", 0), "icrs"), header.get("NBRBINS", 0)
-        stored = [table.data["COSBINS"].reshape(len(table.data), -1)[:, :count] for table in tables]
+        stored = [column_in("s", t, "COSBINS").reshape(len(t.data), -1)[:, :count] for t in tables]
         if not count or any(bins.shape != (grid.size, count) for bins in stored):
             raise InputError(f"its tables do not hold {count} bins for each pixel of {grid}.")
         seconds = np.empty((2, grid.size, count))
@@ -142,5 +142,4 @@ def write_livetime(path: str | Path, livetime: Livetime, *, overwrite: bool = Fa
     hdus.append(fits.BinTableHDU.from_columns(bounds, name="CTHETABOUNDS"))
     if livetime.times is not None:
         hdus.append(gti_table(livetime.times))
-    with new_file(path, overwrite) as scratch:
-        fits.HDUList(hdus).writeto(scratch)
+    write_fits(path, hdus, overwrite)

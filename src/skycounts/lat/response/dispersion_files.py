@@ -9,7 +9,7 @@ from astropy.io import fits
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.core.units import strip_units
-from skycounts.sky.io.fitsfile import extension, new_file, open_fits
+from skycounts.sky.io.fitsfile import column_in, extension, open_fits, write_fits
 from skycounts.sky.maps.cubes import bounds_table
 from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.photons.gti import mission_keywords
@@ -31,12 +31,14 @@ class DispersionMatrix:
 def read_dispersion(path: str | Path) -> DispersionMatrix:
     """Read a file of gtdrm's or ours. gtdrm's EBOUNDS table is a placeholder, and is not used."""
     with open_fits(path) as hdus:
-        rows = extension(hdus, "DRM", "ENERG_LO", "ENERG_HI", "F_CHAN", "N_CHAN", "MATRIX").data
-        count = len(rows)
+        table = extension(hdus, "DRM", "ENERG_LO", "ENERG_HI", "F_CHAN", "N_CHAN", "MATRIX")
+        rows, count = table.data, len(table.data)
         whole = all(np.ravel(row["F_CHAN"]).tolist() == [1] for row in rows)
         if not (count and whole and all(len(row["MATRIX"]) == count for row in rows)):
             raise InputError("its matrix is not square, with all channels in each row.")
-        edges = np.append(rows["ENERG_LO"], rows["ENERG_HI"][-1]).astype(float)
+        edges = np.append(
+            column_in("MeV", table, "ENERG_LO"), column_in("MeV", table, "ENERG_HI")[-1]
+        )
         matrix = np.array([row["MATRIX"] for row in rows], dtype=float)
         header = hdus[0].header
         return DispersionMatrix(edges, matrix, Cuts.from_header(header), "APPROX" in header)
@@ -62,5 +64,4 @@ def write_dispersion(
     ]
     table = fits.BinTableHDU.from_columns(columns, name="DRM")
     table.header["DETCHANS"] = count
-    with new_file(path, overwrite) as scratch:
-        fits.HDUList([primary, bounds_table(edges), table]).writeto(scratch)
+    write_fits(path, [primary, bounds_table(edges), table], overwrite)

@@ -11,7 +11,7 @@ from astropy.io import fits
 from skycounts.core.arrays import Floats, frozen
 from skycounts.core.errors import InputError
 from skycounts.core.units import QuantityLike, in_unit, mev, strip_units
-from skycounts.sky.io.fitsfile import extension, new_file, open_fits
+from skycounts.sky.io.fitsfile import column_in, extension, open_fits, write_fits
 from skycounts.sky.photons.cuts import Cuts, require_pass8
 from skycounts.sky.psf import RadialPSF
 
@@ -110,10 +110,9 @@ def read_psf(path: str | Path) -> EnergyPSF:
         table = extension(hdus, "PSF", "Energy", "Exposure", "Psf")
         cuts = Cuts.from_header(table.header)
         require_pass8(cuts.irfs, "responses")
-        radius = np.array(extension(hdus, "THETA", "Theta").data["Theta"], dtype=float)
-        energy, exposure, density = (
-            np.array(table.data[name], dtype=float) for name in ("Energy", "Exposure", "Psf")
-        )
+        radius = column_in("deg", extension(hdus, "THETA", "Theta"), "Theta")
+        energy, exposure = column_in("MeV", table, "Energy"), column_in("cm2 s", table, "Exposure")
+        density = column_in("1/sr", table, "Psf")
         rising = (np.diff(radius) > 0).all() and (np.diff(energy, prepend=0) > 0).all()
         if density.shape != (len(energy), len(radius)) or not rising or len(radius) < 3:
             raise InputError("its energies and radii must rise, with one PSF value for each pair.")
@@ -134,5 +133,4 @@ def write_psf(path: str | Path, psf: EnergyPSF, *, overwrite: bool = False) -> N
     table = fits.BinTableHDU.from_columns(columns, name="PSF")
     table.header.update(psf.cuts.keywords() | ({"APPROX": True} if psf.approximate else {}))
     theta = fits.BinTableHDU.from_columns([fits.Column("Theta", "1D", array=RADII)], name="THETA")
-    with new_file(path, overwrite) as scratch:
-        fits.HDUList([fits.PrimaryHDU(), table, theta]).writeto(scratch)
+    write_fits(path, [fits.PrimaryHDU(), table, theta], overwrite)

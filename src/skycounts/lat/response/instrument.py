@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from skycounts.core.arrays import Floats, Ints
-from skycounts.core.errors import InputError
-from skycounts.core.units import QuantityLike, in_unit
+from skycounts.core.errors import InputError, about
+from skycounts.core.units import QuantityLike, in_unit, unit_factor
 from skycounts.lat.pointing.livetime import Livetime
 from skycounts.lat.response.energy_psf import EnergyPSF, log_weights
 from skycounts.lat.response.responses import Responses
@@ -130,7 +130,9 @@ class Instrument:
         """What gtexpcube2 gives, at these energies."""
         source = self.exposure_cube or self.livetime
         values, times = self.exposure(grid.directions, energy), source.times if source else None
-        return Cube(grid, values, _energies(energy), self.cuts, times, self.approximate)
+        return Cube(
+            grid, values, _energies(energy), self.cuts, times, self.approximate, unit="cm2 s"
+        )
 
     def _shares(self, direction: PositionLike, energies: Floats, job: str) -> tuple[Floats, Floats]:
         """The share of each [type, energy, cos theta] in the exposure, and that exposure."""
@@ -190,4 +192,6 @@ def _stored_exposure(cube: Cube, directions: Floats, energies: Floats) -> tuple[
             f"the exposure file ({grid}) does not cover the sky that is needed. "
             "Make a wider one, or give livetime instead."
         )
+    with about("the exposure file"):
+        stored *= unit_factor(cube.unit, "cm2 s")
     return log_weights(energies, cube.energy, "exposure") @ stored, place

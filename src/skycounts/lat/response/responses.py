@@ -12,7 +12,7 @@ from astropy.io import fits
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, about
 from skycounts.lat.response.energy_psf import RADII, linear_weights
-from skycounts.sky.io.fitsfile import extension, open_fits
+from skycounts.sky.io.fitsfile import column_in, extension, open_fits
 from skycounts.sky.photons.cuts import require_pass8
 from skycounts.sky.photons.event_bits import (
     ALL_TYPES,
@@ -45,10 +45,13 @@ class _Nodes:
     @classmethod
     def read(cls, hdus: fits.HDUList, name: str, *columns: str) -> "_Nodes":
         axes = "ENERG_LO", "ENERG_HI", "CTHETA_LO", "CTHETA_HI"
-        table = extension(hdus, name, *axes, *columns).data
-        low, high, least, most = (np.ravel(table[axis]).astype(float) for axis in axes)
+        table = extension(hdus, name, *axes, *columns)
+        low, high = (column_in("MeV", table, axis).ravel() for axis in axes[:2])
+        least, most = (table.data[axis].astype(float).ravel() for axis in axes[2:])
         shape = len(least), len(low)
-        values = {title: table[title].astype(float).reshape(shape) for title in columns}
+        values = {title: table.data[title].astype(float).reshape(shape) for title in columns}
+        if "EFFAREA" in columns:
+            values["EFFAREA"] = column_in("m2", table, "EFFAREA").reshape(shape)
         return cls(np.log10(low * high) / 2, (least + most) / 2, least[0], values)
 
     def weights(self, energy: Floats, cos_theta: Floats) -> tuple[Floats, Floats]:

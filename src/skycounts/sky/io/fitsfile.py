@@ -1,5 +1,6 @@
 """Open FITS files so that a damaged one is an error, never partial data."""
 
+import gzip
 import tempfile
 import warnings
 import zlib
@@ -8,10 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
+from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, OutputError, about
+from skycounts.core.units import unit_factor
 
 BLOCK = 2880
 
@@ -54,6 +58,13 @@ def new_file(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
         Path(folder, "new").replace(target)
 
 
+def write_fits(path: str | Path, hdus: list[Any], overwrite: bool = False) -> None:
+    """Write a whole file or none; gzipped if its name ends in .gz."""
+    opener: Any = gzip.open if Path(path).suffix == ".gz" else open
+    with new_file(path, overwrite) as scratch, opener(scratch, "wb") as file:
+        fits.HDUList(hdus).writeto(file)
+
+
 def mark_simulated(header: fits.Header) -> None:
     """Say in a file's first or second header that its data are simulated."""
     header["SIMULATE"] = (True, "these data are simulated")
@@ -74,3 +85,10 @@ def extension(hdus: fits.HDUList, name: str, *columns: str) -> fits.BinTableHDU:
     if missing := [column for column in columns if column.upper() not in present]:
         raise InputError(f"the table {name} lacks the columns {', '.join(missing)}.")
     return hdus[name]
+
+
+def column_in(unit: str, table: fits.BinTableHDU, name: str, unstated: str = "") -> Floats:
+    """A column in `unit`. One without TUNIT is in the unit `unstated`, by default the same."""
+    with about(f"column {name} of {table.name}"):
+        factor = unit_factor(table.columns[name].unit or unstated, unit)
+    return np.asarray(np.asarray(table.data[name], dtype=float) * factor)

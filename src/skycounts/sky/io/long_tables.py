@@ -1,6 +1,7 @@
 """FITS tables that are too long to hold: their rows are read block by block."""
 
 import gzip
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from skycounts.core.errors import InputError, about
 from skycounts.core.parallel.threads import thread_map
+from skycounts.core.units import parse_unit
 
 Rows = NDArray[np.void]  # records as the file holds them: big-endian
 Column = tuple[str, str, str | None]  # name, FITS format, unit
@@ -20,6 +22,7 @@ Column = tuple[str, str, str | None]  # name, FITS format, unit
 _Result = TypeVar("_Result")
 _BLOCK_ROWS = 2**15
 _BLOCKS_AT_ONCE = 8
+_UNITS = {"ENERGY": "MeV", "(RA|DEC)(_.+)?|L|B|ZENITH_ANGLE": "deg", "(LIVE)?TIME|START|STOP": "s"}
 
 
 def row_type(columns: Iterable[Column]) -> np.dtype[np.void]:
@@ -83,6 +86,13 @@ class TableFile:
                 f"the columns {', '.join(missing)} are absent, or scaled by TSCAL or TZERO. "
                 "Use the files as the LAT data server gives them."
             )
+        for name, _, stated in self.columns:
+            unit = next((unit for titles, unit in _UNITS.items() if re.fullmatch(titles, name)), "")
+            if name in names and unit and stated and parse_unit(stated) != parse_unit(unit):
+                raise InputError(
+                    f"its column {name} is in '{stated}', but the LAT's files have {unit}. "
+                    f"Convert it to {unit}."
+                )
 
     def map(
         self, function: Callable[[Rows], _Result], runs: Iterable[range] | None = None

@@ -16,15 +16,28 @@ from skycounts.core.errors import InputError
 from skycounts.core.units import strip_units
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.io.fitsfile import extension, is_simulated, mark_simulated, new_file, open_fits
+from skycounts.sky.io.fitsfile import (
+    column_in,
+    extension,
+    is_simulated,
+    mark_simulated,
+    open_fits,
+    write_fits,
+)
 from skycounts.sky.maps.grid import Grid
 from skycounts.sky.maps.healpix import HealpixGrid, require_healpix
-from skycounts.sky.maps.healpix_files import healpix_hdu, healpix_maps, healpix_table
+from skycounts.sky.maps.healpix_files import (
+    healpix_hdu,
+    healpix_maps,
+    healpix_table,
+    require_agreement,
+    stated_unit,
+)
 from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.photons.gti import gti_table, mission_keywords, times_in
 
-_PLANES = r"(?i)[a-z]+\d+|spectra"
+_PLANES = r"(?i)[a-z]+\d+|spectra|value"
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +63,13 @@ class Cube:
     times: Intervals | None = None
     approximate: bool = False
     simulated: bool = False
+    unit: str = ""  # of the values, as their file states it
 
     def __post_init__(self) -> None:
         strip_units(self, energy="MeV")
+        if isinstance(self.values, u.Quantity):
+            object.__setattr__(self, "unit", str(self.values.unit))
+            object.__setattr__(self, "values", self.values.value)
         extra = len(self.energy) - len(self.values)
         if self.values.shape[1:] != self.grid.shape or extra not in (0, 1):
             raise InputError(
@@ -76,39 +93,36 @@ class Cube:
 def read_cube(path: str | Path, frame: str | None = None) -> Cube:
     """Read a WCS or HEALPix cube. The image of an uncompressed file stays memory-mapped.
 
-    `frame` is used where a HEALPix file does not state its own, as gtexpcube2's do not.
+    `frame` is used where a HEALPix file does not state its own, as gtexpcube2's do not; a file
+    that states another is refused. GALPROP's files are Galactic unless they say otherwise.
     """
     with open_fits(path) as hdus:
         images = [hdu for hdu in hdus if hdu.is_image and hdu.header["NAXIS"] == 3]
         grid: Grid
         if images:
             grid, values = WcsGrid.from_header(images[0].header), images[0].data
+            unit = str(images[0].header.get("BUNIT") or "").strip()
+            require_agreement(fits.Header({"COORDSYS": grid.frame}), frame, None)
         elif (table := healpix_hdu(hdus)) is not None:
             names = [name for name in table.columns.names if re.fullmatch(_PLANES, name)]
             if not names:
                 raise InputError(f"its table {table.name} has no column for each energy.")
+            require_agreement(table.header, frame, None)
+            unit = stated_unit(hdus, table, names[0])
             galprop = table.name.startswith("SKYMAP") and "ENERGIES" in hdus
             unstated = (frame or "galactic", "ring") if galprop else (frame, None)
-            grid, values = healpix_maps(table, names, *unstated)
+            grid, values = healpix_maps(hdus, names, *unstated)
         else:
             raise InputError("it holds neither an image with three axes nor a HEALPix table.")
         header = hdus[0].header
         times = times_in(hdus) if "GTI" in hdus else None
         approximate = header.get("APPROX") is True
         cuts = Cuts.from_header(header)
-        return Cube(grid, values, _energies(hdus), cuts, times, approximate, is_simulated(hdus))
+        energy = _energies(hdus, len(values))
+        return Cube(grid, values, energy, cuts, times, approximate, is_simulated(hdus), unit)
 
 
-def _energies(hdus: fits.HDUList) -> Floats:
-    def column(table: fits.BinTableHDU, name: str, unit: str) -> Floats:
-        label = (table.columns[name].unit or unit).replace("Energy", unit)  # GALPROP's label
-        stated = u.Unit(label, parse_strict="silent")
-        if not stated.is_equivalent(u.MeV):
-            raise InputError(
-                f"the energies of {table.name} are in '{stated}', not MeV or the like."
-            )
-        return np.asarray(np.ravel(table.data[name]).astype(float) * stated.to(u.MeV))
-
+def _energies(hdus: fits.HDUList, count: int) -> Floats:
     for name in ("EBOUNDS", "ENERGIES", "PRIMARY_BANDS", "SKYMAP_BANDS", "BANDS"):
         if name in hdus:
             table = extension(hdus, name)
@@ -116,9 +130,20 @@ def _energies(hdus: fits.HDUList) -> Floats:
             planes = [title for title in ("ENERGY", "ENERGY_TRUE", "MEV") if title in present]
             binned = name == "EBOUNDS" or "," in table.header.get("AXCOLS1", "")
             if (binned or not planes) and "E_MIN" in present and "E_MAX" in present:
-                return np.append(column(table, "E_MIN", "keV"), column(table, "E_MAX", "keV")[-1])
+                low, high = (
+                    column_in("MeV", table, end, "keV").ravel() for end in ("E_MIN", "E_MAX")
+                )
+                if not np.allclose(low[1:], high[:-1], rtol=1e-4):
+                    raise InputError(f"the bins of {name} have gaps or overlap. Use adjacent ones.")
+                return np.append(low, high[-1])
             if planes:
-                return column(table, planes[0], "MeV")
+                if table.columns[planes[0]].unit == "Energy":  # GALPROP's label for MeV
+                    table.columns[planes[0]].unit = "MeV"
+                axis = str(hdus[0].header.get("CUNIT3", ""))
+                energy = column_in("MeV", table, planes[0], axis * bool(re.fullmatch(".?eV", axis)))
+                if energy.size != count:
+                    raise InputError(f"it has {count} maps, but {energy.size} rows in {name}.")
+                return energy.ravel()
     raise InputError("it has no table of energies (EBOUNDS or ENERGIES).")
 
 
@@ -135,11 +160,11 @@ def write_cube(
     Parameters
     ----------
     unit
-        Of the values, for the keyword BUNIT.
+        Of the values, for the keyword BUNIT. Default: the cube's own.
     keywords
         More keywords for the primary header.
     """
-    grid, energy = cube.grid, cube.energy
+    grid, energy, unit = cube.grid, cube.energy, unit or cube.unit
     if isinstance(grid, WcsGrid):
         hdus = [fits.PrimaryHDU(cube.values, grid.header())]
         axis = energy if cube.binned else np.log(energy)
@@ -161,8 +186,7 @@ def write_cube(
         hdus.append(fits.BinTableHDU.from_columns([column], name="ENERGIES"))
     if cube.times is not None:
         hdus.append(gti_table(cube.times))
-    with new_file(path, overwrite) as scratch:
-        fits.HDUList(hdus).writeto(scratch)
+    write_fits(path, hdus, overwrite)
 
 
 def bounds_table(edges: Floats) -> fits.BinTableHDU:

@@ -7,6 +7,7 @@ from astropy import units as u
 from astropy_healpix import npix_to_nside
 
 from skycounts.core.errors import InputError
+from skycounts.core.units import parse_unit
 from skycounts.sky.maps.cubes import Cube
 from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap
 from skycounts.sky.maps.wcs import WcsGrid
@@ -27,7 +28,11 @@ def to_gammapy(source: HealpixMap | Cube, unit: str = "") -> Any:
         geometry = maps.WcsGeom(grid.wcs.deepcopy(), grid.shape[::-1], axes=axes)
     else:
         geometry = maps.HpxGeom(npix_to_nside(grid.size), False, grid.frame, axes=axes)
-    return maps.Map.from_geom(geometry, data=np.array(source.values, dtype=float), unit=unit)
+    return maps.Map.from_geom(
+        geometry,
+        data=np.array(source.values, dtype=float),
+        unit=unit or parse_unit(source.unit) or "",
+    )
 
 
 def from_gammapy(source: Any) -> HealpixMap | Cube:
@@ -38,12 +43,14 @@ def from_gammapy(source: Any) -> HealpixMap | Cube:
         raise InputError("the map may have one axis, of energy. Reduce the others first.")
     grid: HealpixGrid | WcsGrid
     if geometry.is_hpx:
+        if np.ptp(geometry.nside):
+            raise InputError("the bands of the map differ in nside. Bring them to one.")
         grid = HealpixGrid(int(np.max(geometry.nside)), geometry.frame)
         pixels = np.ravel(geometry.to_image().get_idx()[0])
         whole = np.full((*values.shape[:-1], grid.size), np.nan)
         whole[..., grid.ring_index(pixels, "nested" if geometry.nest else "ring")] = values
         if not axes:
-            return HealpixMap(whole, frame=grid.frame, ordering="ring")
+            return HealpixMap(whole, frame=grid.frame, ordering="ring", unit=str(source.unit))
         values = whole
     elif axes:
         header = geometry.wcs.to_header()
@@ -52,4 +59,4 @@ def from_gammapy(source: Any) -> HealpixMap | Cube:
     else:
         raise InputError("a WCS image needs an energy axis: use `to_cube`, or take its `.data`.")
     energy = axes[0].edges if axes[0].node_type == "edges" else axes[0].center
-    return Cube(grid, values, energy.to_value("MeV"))
+    return Cube(grid, values, energy.to_value("MeV"), unit=str(source.unit))

@@ -25,7 +25,7 @@ Ordering = Literal["ring", "nested"]
 
 MAX_NSIDE = 2048
 _SQUARE = (0, 0), (1, 0), (1, 1), (0, 1)
-_UNSEEN = -1.6375e30  # HEALPix's mark for a pixel without data
+UNSEEN = -1.63e30  # HEALPix marks a pixel without data with a number below this
 
 
 def as_frame(name: str) -> Frame:
@@ -172,6 +172,8 @@ class HealpixMap:
         12 nside^2 numbers. They are copied.
     frame, ordering
         "galactic" or "icrs"; "ring" or "nested". An array does not say, so there is no default.
+    unit
+        What the values are in, as text. Default: the unit of a `Quantity`, or "" for not stated.
 
     Examples
     --------
@@ -180,9 +182,16 @@ class HealpixMap:
     """
 
     def __init__(
-        self, values: ArrayLike, *, frame: str, ordering: str, simulated: bool = False
+        self,
+        values: ArrayLike,
+        *,
+        frame: str,
+        ordering: str,
+        simulated: bool = False,
+        unit: str = "",
     ) -> None:
-        self.simulated = simulated
+        self.simulated, self.unit = simulated, unit or str(getattr(values, "unit", "") or "")
+        values = getattr(values, "value", values)
         shape = np.shape(values)
         nside = math.isqrt(math.prod(shape) // 12)
         if shape != (12 * nside**2,) or nside == 0:
@@ -191,7 +200,7 @@ class HealpixMap:
         given: Floats = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
         ring = np.empty(self.grid.size)
         ring[self.grid.ring_index(np.arange(self.grid.size), ordering)] = given
-        ring[ring < _UNSEEN * 0.999] = np.nan
+        ring[ring < UNSEEN] = np.nan
         self.values: Floats = frozen(ring)
 
     def __repr__(self) -> str:

@@ -8,11 +8,13 @@ import numpy as np
 from astropy.io import fits
 from numpy.typing import ArrayLike, NDArray
 
+from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, about, unknown
-from skycounts.sky.io.fitsfile import is_simulated, mark_simulated, open_fits
-from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap, as_frame
+from skycounts.sky.io.fitsfile import is_simulated, mark_simulated, open_fits, write_fits
+from skycounts.sky.maps.healpix import UNSEEN, HealpixGrid, HealpixMap, as_frame, as_ordering
 
 _INDEX_COLUMNS = ("PIXEL", "PIX", "HPXINDEX")
+_LABELS = (*_INDEX_COLUMNS, "CHANNEL")
 
 
 def read_healpix(
@@ -21,6 +23,7 @@ def read_healpix(
     frame: str | None = None,
     ordering: str | None = None,
     column: str | None = None,
+    must_agree: bool = False,
 ) -> HealpixMap:
     """Read a map from a FITS table (whole or partial sky) or a `.npy` file.
 
@@ -30,9 +33,16 @@ def read_healpix(
         Used where the file does not say, as a `.npy` file never does.
     column
         Needed where a FITS table holds several maps.
+    must_agree
+        Refuse a file that states another frame or ordering. Otherwise its header wins.
+
+    Returns
+    -------
+    HealpixMap
+        With the file's numbers, and their unit (TUNIT or BUNIT) as `unit`.
     """
     if Path(path).suffix.lower() != ".npy":
-        return _read_fits(path, frame, ordering, column)
+        return _read_fits(path, frame, ordering, column, must_agree)
     with about(path):
         try:
             values = np.lib.format.open_memmap(path, mode="r")
@@ -57,20 +67,50 @@ def _stated(value: str | None, key: str) -> str:
 
 
 def _read_fits(
-    path: str | Path, frame: str | None, ordering: str | None, column: str | None
+    path: str | Path, frame: str | None, ordering: str | None, column: str | None, must_agree: bool
 ) -> HealpixMap:
     with open_fits(path) as hdus:
         if (table := healpix_hdu(hdus)) is None:
             raise InputError("no HEALPix table (one with the keyword NSIDE) is in this file.")
-        names = [name for name in table.columns.names if name.upper() not in _INDEX_COLUMNS]
+        if must_agree:
+            require_agreement(table.header, frame, ordering)
+        names = [name for name in table.columns.names if name.upper() not in _LABELS]
         if column is None and len(names) != 1:
             raise InputError(f"it holds the maps {', '.join(names)}. Choose one with 'column'.")
         if column is not None and column not in names:
             raise unknown("column", column, names)
-        grid, maps = healpix_maps(table, [column or names[0]], frame, ordering)
+        grid, maps = healpix_maps(hdus, [column := column or names[0]], frame, ordering)
         if len(maps) != 1:
-            raise InputError(f"its values are not those of one map of {grid}.")
-        return HealpixMap(maps[0], frame=grid.frame, ordering="ring", simulated=is_simulated(hdus))
+            raise InputError(
+                f"its column {column} holds {len(maps)} maps, one for each energy. Read it with "
+                "`sky.read_cube`, and save one of them or their sum."
+            )
+        unit, simulated = stated_unit(hdus, table, column), is_simulated(hdus)
+        return HealpixMap(
+            maps[0], frame=grid.frame, ordering="ring", simulated=simulated, unit=unit
+        )
+
+
+def stated_unit(hdus: fits.HDUList, table: fits.BinTableHDU, column: str) -> str:
+    unit = table.columns[column].unit or table.header.get("BUNIT") or hdus[0].header.get("BUNIT")
+    return "" if str(unit).lower() in ("none", "unknown", "intensity") else str(unit).strip()
+
+
+def _frame_in(header: fits.Header) -> str | None:
+    return header.get("COORDSYS") or header.get("COORDTYPE") or None
+
+
+def require_agreement(header: fits.Header, frame: str | None, ordering: str | None) -> None:
+    """Raise if a HEALPix table states another frame or ordering than these."""
+    for key, standard, stated, given in (
+        ("frame", as_frame, _frame_in(header), frame),
+        ("ordering", as_ordering, header.get("ORDERING"), ordering),
+    ):
+        if stated and given and standard(stated) != standard(given):
+            raise InputError(
+                f"its header gives the {key} as {standard(stated)}, but {given} was asked for. "
+                "Remove that setting, or correct the header."
+            )
 
 
 def healpix_hdu(hdus: fits.HDUList) -> fits.BinTableHDU | None:
@@ -78,28 +118,68 @@ def healpix_hdu(hdus: fits.HDUList) -> fits.BinTableHDU | None:
 
 
 def healpix_maps(
-    table: fits.BinTableHDU, names: list[str], frame: str | None, ordering: str | None
+    hdus: fits.HDUList, names: list[str], frame: str | None, ordering: str | None
 ) -> tuple[HealpixGrid, NDArray[Any]]:
-    """The maps in the columns `names`, in RING order, with NaN for pixels that are not listed.
+    """The maps in the columns `names`, in RING order, with NaN for pixels without data.
 
     A cell holds one pixel, a run of pixels (healpy), or one pixel of several maps (GALPROP).
     """
+    table: Any = healpix_hdu(hdus)
     header, rows = table.header, table.data
-    frame = _stated(header.get("COORDSYS") or header.get("COORDTYPE") or frame, "frame")
-    grid = HealpixGrid(int(header["NSIDE"]), as_frame(frame))
-    index = [name for name in rows.names if name.upper() in _INDEX_COLUMNS]
-    length = rows[index[0]].size if index else min(rows[names[0]].size, grid.size)
-    pixels = np.ravel(rows[index[0]]) if index else header.get("FIRSTPIX", 0) + np.arange(length)
-    whole = all(rows[name].size == length or len(rows) == length for name in names)
-    if not (whole and length and pixels.min() >= 0 and pixels.max() < grid.size):
+    grid = HealpixGrid(int(header["NSIDE"]), as_frame(_stated(_frame_in(header) or frame, "frame")))
+    bands = hdus[header["BANDSHDU"]].data if header.get("BANDSHDU", "?") in hdus else None
+    if bands is not None and "NSIDE" in bands.names and np.any(bands["NSIDE"] != grid.nside):
+        raise InputError("its bands differ in nside. Bring them to one.")
+    pixels = _listed_pixels(table, grid, names[0])
+    ring = grid.ring_index(pixels, _stated(header.get("ORDERING") or ordering, "ordering"))
+    if header.get("INDXSCHM") == "SPARSE" or "CHANNEL" in map(str.upper, rows.names):
+        return grid, _sparse_maps(
+            table, grid, ring, rows[names[0]], 1 if bands is None else len(bands)
+        )
+    if np.bincount(ring).max() > 1:
+        raise InputError("it lists some pixels more than once. Keep one row for each.")
+    if not all(len(ring) in (rows[name].size, len(rows)) for name in names):
         raise InputError(f"its table {table.name} does not hold maps of {grid}.")
-    stored = [plane for name in names for plane in rows[name].reshape(length, -1).T]
+    stored = [plane for name in names for plane in rows[name].reshape(len(ring), -1).T]
     maps = np.full((len(stored), grid.size), np.nan, np.promote_types("f4", stored[0].dtype))
-    ordering = _stated(header.get("ORDERING") or ordering, "ordering")
-    ring = grid.ring_index(pixels.astype(np.int64), ordering)
     for plane, values in zip(maps, stored, strict=True):
         plane[ring] = values
+        plane[(plane < UNSEEN) | (plane == header.get("BAD_DATA", np.nan))] = np.nan
     return grid, maps
+
+
+def _listed_pixels(table: fits.BinTableHDU, grid: HealpixGrid, column: str) -> Ints:
+    header, rows = table.header, table.data
+    scheme = header.get("INDXSCHM", "IMPLICIT")
+    if index := [name for name in rows.names if name.upper() in _INDEX_COLUMNS]:
+        pixels, known = np.ravel(rows[index[0]]).astype(np.int64), scheme != "LOCAL"
+    else:
+        count = len(rows) if len(rows) == grid.size else rows[column].size
+        pixels = header.get("FIRSTPIX", 0) + np.arange(count)
+        run = scheme == "IMPLICIT" and count and header.get("LASTPIX") == pixels[-1]
+        known = count == grid.size or (run and not header.get("HPX_REG"))
+    if not (known and len(pixels) and pixels.min() >= 0 and pixels.max() < grid.size):
+        raise InputError(
+            f"its values are not those of one map of {grid}. For a part of the sky, list the "
+            "pixels' numbers in a column PIXEL."
+        )
+    return pixels
+
+
+def _sparse_maps(
+    table: fits.BinTableHDU, grid: HealpixGrid, ring: Ints, values: Floats, count: int
+) -> Floats:
+    """gammapy's layout: a row for each pixel and band whose value is not zero."""
+    numbered = "CHANNEL" in map(str.upper, table.data.names)
+    bands = table.data["CHANNEL"].astype(int) if numbered else np.zeros(len(ring), int)
+    if table.header.get("HPX_REG") or bands.min() < 0 or values.shape != ring.shape:
+        raise InputError(
+            "a sparse map of a part of the sky does not say which pixels are empty and which have "
+            "no data. Write it with sparse=False."
+        )
+    maps = np.zeros((max(count, bands.max() + 1), grid.size))
+    maps[bands, ring] = values
+    return maps
 
 
 def healpix_table(
@@ -135,4 +215,4 @@ def write_healpix(
     hdu = healpix_table(grid, columns, pixels)
     if simulated:
         mark_simulated(hdu.header)
-    hdu.writeto(path, overwrite=overwrite)
+    write_fits(path, [fits.PrimaryHDU(), hdu], overwrite)

@@ -11,8 +11,8 @@ from astropy.wcs import PRJ_CODES, WCS, FITSFixedWarning
 from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Bools, Floats, Ints, frozen
-from skycounts.core.errors import InputError, unknown
-from skycounts.core.units import QuantityLike, degrees, in_unit, values_in
+from skycounts.core.errors import InputError, about, unknown
+from skycounts.core.units import QuantityLike, degrees, in_unit, unit_factor, values_in
 from skycounts.sky.frames import Frame, rotate
 from skycounts.sky.maps.healpix import as_frame
 from skycounts.sky.sphere import (
@@ -54,6 +54,20 @@ class WcsGrid:
         frames = [name for name, axes in _AXES.items() if axes == (kinds[0][:4], kinds[1][:4])]
         if not frames or kinds[0][5:] not in (*PRJ_CODES, "GLS"):
             raise InputError(f"the axes {kinds} are not a projection of RA and Dec, or l and b.")
+        system = keywords.get("RADESYS") or keywords.get("RADECSYS") or "FK5"
+        equinox = str(keywords.get("EQUINOX") or keywords.get("EPOCH") or 2000)
+        if frames == ["icrs"] and system != "ICRS" and (system != "FK5" or "2000" not in equinox):
+            raise InputError(
+                f"its RA and Dec are in {system} for the equinox {equinox}. Reproject it to J2000."
+            )
+        for axis in (1, 2):
+            with about(f"CUNIT{axis}"):
+                factor = unit_factor(keywords.get(f"CUNIT{axis}"), "deg")
+            if factor != 1:
+                angles = {f"CRVAL{axis}", f"CDELT{axis}", f"CD{axis}_1", f"CD{axis}_2"}
+                self._keywords |= {
+                    key: keywords[key] * factor for key in angles & {*self._keywords}
+                }
         if min(shape) < 1 or shape[0] * shape[1] > MAX_PIXELS:
             raise InputError(
                 f"a map has 1 to {MAX_PIXELS:,} pixels, not {shape[1]} x {shape[0]}. "

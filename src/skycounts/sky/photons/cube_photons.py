@@ -6,7 +6,7 @@ import numpy as np
 from astropy import units as u
 
 from skycounts.core.errors import InputError
-from skycounts.core.units import QuantityLike, in_unit
+from skycounts.core.units import QuantityLike, in_unit, unit_factor
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.maps.cubes import Cube
@@ -44,6 +44,8 @@ class CubePhotons:
     """
 
     def __init__(self, cube: Cube, bins: EnergyBins, simulated: bool = False) -> None:
+        if unit_factor(cube.unit, "") != 1:
+            raise InputError(f"its values are in {cube.unit}, not counts.")
         first, last = np.searchsorted(cube.energy, np.multiply(bins.range, 1 - 1e-9))
         counts, grid = np.asarray(cube.values[first:last]).reshape(last - first, -1), cube.grid
         blank = ~np.isfinite(counts).all(axis=0)

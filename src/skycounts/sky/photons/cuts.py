@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from skycounts.core.errors import InputError
-from skycounts.core.units import in_unit
+from skycounts.core.units import in_unit, unit_factor
 from skycounts.sky.photons.event_bits import (
     ALL_TYPES,
     class_holds,
@@ -20,6 +20,7 @@ from skycounts.sky.sphere import Cone
 Range = tuple[float, float]
 
 _RANGES = {"ENERGY": "energy", "ZENITH_ANGLE": "zenith", "TIME": "time"}
+_UNITS = {"ENERGY": "MeV", "ZENITH_ANGLE": "deg", "TIME": "s"}
 _CONVERSIONS = {"0:0": 1, "1:1": 2}
 _CUTS_NOTHING = {("PULSE_PHASE", "0:1"), ("CONVERSION_TYPE", "0:1"), ("TIME", "TABLE")}
 
@@ -49,7 +50,7 @@ class Cuts:
     @classmethod
     def from_header(cls, header: Mapping[str, Any]) -> Self:
         """Read the DSS keywords. A cut that is stated more than once is intersected."""
-        cuts = cls(version=header.get("PASS_VER") or None)
+        cuts = cls(version=str(header.get("PASS_VER") or "").replace("NONE", "") or None)
         for index in range(1, (header.get("NDSKEYS") or 0) + 1):
             kind = str(header.get(f"DSTYP{index}", "")).upper().replace(" ", "")
             value = str(header.get(f"DSVAL{index}", "")).upper().replace(" ", "")
@@ -73,7 +74,8 @@ class Cuts:
                 raise ValueError("it crosses the file's other cone")
         elif kind in _RANGES:
             low, high = value.split(":")
-            stated = float(low or "-inf"), float(high or "inf")
+            factor = unit_factor(unit, _UNITS[kind])
+            stated = float(low or "-inf") * factor, float(high or "inf") * factor
             change[_RANGES[kind]] = overlap(getattr(self, _RANGES[kind]), stated)
         elif mask := re.match(r"BIT_MASK\(EVENT_(CLASS|TYPE),(\d+),?(\w*)", kind):
             change["version"] = self.version or mask[3] or None
@@ -153,6 +155,9 @@ def overlap(first: Range, second: Range) -> Range:
 
 
 def require_pass8(version: str | None, what: str) -> None:
-    """Pass 7 has other rules for its bits and responses."""
+    """Passes 6 and 7 have other rules for their classes and responses."""
     if version and not version.upper().startswith("P8"):
-        raise InputError(f"these are {version} {what}. Only Pass 8 is supported.")
+        name = re.sub(r"(?i)^P(\d).+", r"Pass \1 (\g<0>)", version)
+        raise InputError(
+            f"these are {name} {what}. Only Pass 8 is supported: get those of today's release."
+        )

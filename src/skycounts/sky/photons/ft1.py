@@ -1,5 +1,6 @@
 """Read Fermi-LAT photon (FT1) files and photon stores."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from astropy.io import fits
 
 from skycounts.core.arrays import Bools, Floats
 from skycounts.core.errors import InputError, about
@@ -187,13 +189,25 @@ class PhotonFiles:
 def _open(path: Path) -> _File:
     with open_fits(path) as hdus:
         events = extension(hdus, "EVENTS")
-        require_pass8(events.header.get("PASS_VER"), "photons")
         table = TableFile.of(path, events)
-        table.require(*IDENTITY, "ZENITH_ANGLE")
+        require_pass8(_reconstruction(events.header, table), "photons")
+        table.require(*IDENTITY, "ZENITH_ANGLE", *{"L", "B"}.intersection(table.names))
         cuts = Cuts.from_header(events.header)
         times = times_in(hdus).clipped(*cuts.time)
         coverage = Coverage(path.name, cuts, times, is_simulated(hdus))
         return _File(table, coverage, SkyIndex.in_file(hdus))
+
+
+def _reconstruction(header: fits.Header, table: TableFile) -> str | None:
+    """Files from before Pass 7 have no PASS_VER, and number their classes in a short integer."""
+    if (stated := header.get("PASS_VER")) and stated != "NONE":
+        return str(stated)
+    named = " ".join(map(str, [*header["DIFRSP*"].values(), *header["DSTYP*"].values()]))
+    if found := re.search(r"\bP[678][A-Z0-9]*(_V\d+)?", named):
+        return found[0]
+    numbered = any(name == "EVENT_CLASS" and form[-1] == "I" for name, form, _ in table.columns)
+    old = "CTBCLASSLEVEL" in table.names or (numbered and "EVENT_TYPE" not in table.names)
+    return "Pass 6" if old else None
 
 
 def _blocks_of(

@@ -10,7 +10,7 @@ from astropy.io import fits
 from skycounts import __version__
 from skycounts.core.errors import InputError
 from skycounts.sky.intervals import Intervals
-from skycounts.sky.io.fitsfile import extension, open_fits
+from skycounts.sky.io.fitsfile import column_in, extension, open_fits
 
 _EPOCH = datetime(2001, 1, 1, tzinfo=UTC)
 
@@ -45,8 +45,10 @@ def mission_time(time: float | str | date) -> float:
 
 
 def times_in(hdus: fits.HDUList) -> Intervals:
-    table = extension(hdus, "GTI", "START", "STOP").data
-    start, stop = np.asarray(table["START"], float), np.asarray(table["STOP"], float)
+    table = extension(hdus, "GTI", "START", "STOP")
+    start, stop = column_in("s", table, "START"), column_in("s", table, "STOP")
+    if (epoch := table.header.get("MJDREFI", 51910)) != 51910:
+        raise InputError(f"its times count from MJD {epoch}, not 51910. Is it of another mission?")
     if not (np.isfinite(start).all() and np.isfinite(stop).all()):
         raise InputError("its GTI table holds times that are not finite. Write it again.")
     return Intervals.merged(start, stop)
