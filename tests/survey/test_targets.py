@@ -4,6 +4,7 @@ from astropy import units as u
 from astropy.coordinates import SkyCoord
 from astropy.table import QTable, Table
 
+from skycounts.commands.settings.position import Position
 from skycounts.core.errors import InputError
 from skycounts.sky import read_targets
 
@@ -32,6 +33,9 @@ def assert_right(targets):
         "name,ra,dec\n,h,deg\nUrsa Minor,15.15,67.225\nÉquateur,1,-0.5\n",
         "name,ra_deg,ra_hms,dec\nUrsa Minor,227.25,15:09:00,67.225°\nÉquateur,15,1:00:00,-0.5 deg",
         'name,ra,dec,note\nUrsa Minor,227.25,67.225,"two\nlines"\nÉquateur,15,-0°30\'00",',
+        "# name ra dec\n# - h deg\n'Ursa Minor' 15.15 67.225\nÉquateur 1 -0.5\n".replace("'", '"'),
+        "name,RA (deg),dec\nUrsa Minor,227:15:00,67:13:30\nÉquateur,15:00:00,-0:30:00\n",
+        'name RA (h) Dec J\n"Ursa Minor" 15.15 67.225 18.8\nÉquateur 1.0 -0.5 17\n',
         f"name,l,b\nUrsa Minor,{L[0]},{B[0]}\nÉquateur,{L[1] - 360},{B[1]}\n",
     ],
 )
@@ -86,6 +90,10 @@ def test_other_columns_are_kept(tmp_path):
         ("name,ra,dec\na,1,2\na,3,4", "'a' is used twice"),
         ("name,ra,ra_deg,dec\na,1,2,3", "disagree"),
         ('name,ra,dec,note\na,1,2,"open\nb,3,4,x', "quote left open"),
+        ("name,ra_h,ra_m,ra_s,dec_d,dec_m\na,17,20,12.4,57,54", "ra_m holds a part"),
+        ("name ra dec set\na 260.05 57.92 A\nRet 2 53.92 -54.05", "line 3: .*'Ret' or 'Ret 2'"),
+        ("# RA is in hours\nname,ra,dec\na,17.3,57", "mentions 'hours'"),
+        ("# B1950 positions\nname,ra,dec\na,17.3,57", "equinox 1950"),
         ("# %ECSV 1.0\nname ra dec", "not valid ECSV"),
     ],
 )
@@ -93,3 +101,29 @@ def test_a_bad_table_is_refused_with_its_cause(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(InputError, match=f"t.csv: .*{message}"):
         read_targets(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    "text", ["name,size (arcmin)\na,30", "name size_arcmin\na 30", "name;size\n;arcmin\na;30"]
+)
+def test_units_of_other_columns_and_tables_without_positions(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    (target,) = read_targets(tmp_path / "t.csv", positions=False)
+    assert (target.name, target.angle("size")) == ("a", pytest.approx(0.5))
+    assert np.isnan(target.ra)
+
+
+@pytest.mark.parametrize(
+    ("ra", "dec"),
+    [
+        ("15:09:00", "+67:13:30"),
+        ("15h09m", "67d13m30s"),
+        ("15 09 00", "67°13'30\""),
+        ("227d15m", "4033.5 arcmin"),
+        (227.25, "67.225 deg"),
+    ],
+)
+def test_configurations_take_the_same_positions(ra, dec):
+    position = Position(ra=ra, dec=dec)
+    assert (position.ra, position.dec) == pytest.approx((227.25, 67.225))
+    assert Position(**position.model_dump(exclude_none=True)) == position

@@ -16,6 +16,11 @@ from skycounts.sky.maps.cubes import Cube
 from skycounts.sky.maps.grid import Grid
 from skycounts.sky.photons.coverage import Coverage, combined, require_coverage
 from skycounts.sky.photons.cuts import Cuts, overlap
+from skycounts.sky.photons.footprint import (
+    fine_spectrum,
+    require_filled_energies,
+    require_filled_map,
+)
 from skycounts.sky.photons.ft1 import PhotonFiles
 from skycounts.sky.photons.photon_list import COORDINATES, Photons, coordinates_in
 from skycounts.sky.photons.row_order import IDENTITY, with_each_once
@@ -84,9 +89,15 @@ def _count(
     if len(bins) * grid.size > _MAX_VOXELS:
         raise InputError(f"a cube is limited to {_MAX_VOXELS:,} values. Use fewer pixels or bins.")
     counts = np.zeros(len(bins) * grid.size, dtype=np.int32)
+    spectrum = fine_spectrum(np.empty(0))
     for energy, lon, lat in blocks:
+        spectrum += fine_spectrum(energy)
         pixels, planes = grid.pixels_of(lon, lat), bins.index(energy)
         np.add.at(counts, (planes * grid.size + pixels)[(planes >= 0) & (pixels >= 0)], np.int32(1))
     cuts = replace(coverage.cuts, energy=overlap(coverage.cuts.energy, bins.range))
     values = counts.reshape(len(bins), *grid.shape)
+    if coverage.may_be_cut:
+        require_filled_map(values.sum(axis=0), grid, cone)
+    if not coverage.simulated:
+        require_filled_energies(spectrum, bins.range)
     return Cube(grid, values, bins.edges, cuts, coverage.times, simulated=coverage.simulated)

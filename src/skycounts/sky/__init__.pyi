@@ -21,6 +21,7 @@ from .photons.ft1 import select_cuts as select_cuts
 from .photons.ft1_writer import write_photons as write_photons
 from .photons.ft1_writer import write_selection as write_selection
 from .photons.ft1_writer import write_store as write_store
+from .photons.gti import mission_mjd as mission_mjd
 from .photons.gti import mission_time as mission_time
 from .photons.gti import read_good_times as read_good_times
 from .photons.photon_list import Photons as Photons

@@ -211,10 +211,16 @@ def _find(caldb: str | Path | None, kind: str, name: str) -> Path:
             "responses need CALDB files. Set $CALDB or 'caldb' to their folder, or write "
             "`caldb: data:caldb` to download them."
         )
+    root = Path(root).expanduser()
     folders = [Path(root, below, _FOLDERS[kind]) for below in _BELOW_CALDB]
     folder = next((path for path in folders if path.is_dir()), folders[0])
     if (path := folder / f"{kind}_{name}.fits").is_file():
         return path
+    if not caldb and not folder.is_dir():
+        raise InputError(
+            f"$CALDB ({root}) holds no responses of the LAT. Is it another mission's? Set 'caldb' "
+            "to the LAT's folder, or write `caldb: data:caldb` to download them."
+        )
     present = sorted(file.stem.removeprefix(f"{kind}_") for file in folder.glob(f"{kind}_P8*.fits"))
     raise InputError(
         f"the CALDB file {path} is missing. That folder has: {', '.join(present) or 'nothing'}. "

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from skycounts.core.errors import InputError, about
 FileNames = str | Path | Iterable[str | Path]
 
 _FITS_STARTS = (b"SIMPLE", b"\x1f\x8b")  # plain and gzipped
+_WEEKLY = re.compile(r"(lat_\w+_weekly_w\d+)_p(\d+)_v(\d+)\.fits.*")
 _MAX_LIST_BYTES = 10_000_000
 
 
@@ -31,6 +33,7 @@ def expand_files(names: FileNames, base: Path = Path()) -> list[Path]:
 
     A name is a FITS file, a glob pattern, or a text file with one path a line (the Fermitools'
     leading @ is optional). Relative paths start from `base`, or from the list file's folder.
+    Of weekly files that differ only in processing and version, the newest is kept.
     """
     files: list[Path] = []
     for name in [names] if isinstance(names, str | Path) else names:
@@ -40,7 +43,14 @@ def expand_files(names: FileNames, base: Path = Path()) -> list[Path]:
             files += [path] if is_fits else _listed_in(path)
     if not files:
         raise InputError("no files were named.")
-    return list(dict.fromkeys(file.resolve() for file in files))
+    return list(dict.fromkeys(file.resolve() for file in _newest(files)))
+
+
+def _newest(files: list[Path]) -> list[Path]:
+    names = {file: name for file in files if (name := _WEEKLY.fullmatch(file.name))}
+    ranks = {file: (name[1], int(name[2]), int(name[3])) for file, name in names.items()}
+    newest = {rank[0]: rank for rank in sorted(ranks.values())}
+    return [file for file in files if file not in ranks or ranks[file] == newest[ranks[file][0]]]
 
 
 def _matches(name: str, base: Path) -> list[Path]:

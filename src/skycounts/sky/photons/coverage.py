@@ -22,6 +22,11 @@ class Coverage:
     times: Intervals
     simulated: bool = False
 
+    @property
+    def may_be_cut(self) -> bool:
+        """False for a simulated cone, whose sky may well be empty in places."""
+        return not (self.simulated and self.cuts.cone)
+
 
 def require_coverage(
     files: tuple[Coverage, ...], region: Cone, energy: Range, max_zenith: float | None = None

@@ -1,22 +1,39 @@
 """Mission time, and the GTI table and time keywords that all LAT files share."""
 
-from datetime import UTC, date, datetime
+import re
+from datetime import UTC, date, datetime, timedelta
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy.io import fits
+from numpy.typing import ArrayLike
 
 from skycounts import __version__
+from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
+from skycounts.core.units import in_unit
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.io.fitsfile import column_in, extension, open_fits
 
 _EPOCH = datetime(2001, 1, 1, tzinfo=UTC)
+_MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
+
+
+@cache
+def _leap_seconds() -> Floats:
+    """When each ended, in s of the calendar since the epoch. This table needs no network."""
+    from astropy.utils.iers import LeapSeconds
+
+    months = LeapSeconds.from_erfa().iterrows("year", "month")
+    days = [datetime(year, month, 1, tzinfo=UTC) for year, month in months]
+    ends = np.array([(day - _EPOCH).total_seconds() for day in days])
+    return np.asarray(ends[ends > 0])
 
 
 def mission_time(time: float | str | date) -> float:
-    """Mission elapsed time (MET) in s, from that number or from an ISO date (UTC by default).
+    """Mission elapsed time (MET) in s, from that number, an ISO date or "MJD 59377.5" (UTC).
 
     MET counts from 2001-01-01 UTC, leap seconds included.
 
@@ -29,19 +46,36 @@ def mission_time(time: float | str | date) -> float:
         seconds = float(str(time).removesuffix("s"))
     except ValueError:
         try:
-            moment = datetime.fromisoformat(str(time))
-        except ValueError:
+            day = re.fullmatch(r"(?i)\s*MJD *([\d.]+)|([\d.]+) *MJD\s*", str(time))
+            moment = (
+                _MJD_ZERO + timedelta(float(day[1] or day[2]))
+                if day
+                else datetime.fromisoformat(str(time))
+            )
+        except (ValueError, OverflowError):
             raise InputError(
-                f"'{time}' is neither a mission time in s nor a date such as 2021-06-12T12:00."
+                f"'{time}' is neither a mission time in s nor a date such as 2021-06-12T12:00 "
+                "or MJD 59377.5."
             ) from None
-        from astropy.utils.iers import LeapSeconds
-
-        moment, leaps = moment.replace(tzinfo=moment.tzinfo or UTC), LeapSeconds.from_erfa()
-        passed = (datetime(y, m, 1, tzinfo=UTC) for y, m in leaps.iterrows("year", "month"))
-        return (moment - _EPOCH).total_seconds() + sum(_EPOCH < leap <= moment for leap in passed)
+        moment = moment.replace(tzinfo=moment.tzinfo or UTC)
+        seconds = (moment - _EPOCH).total_seconds()
+        return seconds + int(np.searchsorted(_leap_seconds(), seconds, "right"))
     if np.isnan(seconds):
         raise InputError("a time cannot be NaN.")
     return seconds
+
+
+def mission_mjd(time: ArrayLike) -> Floats:
+    """The modified Julian date (UTC) of mission times in s.
+
+    Examples
+    --------
+    >>> float(mission_mjd(mission_time("2021-06-12T12:00")))
+    59377.5
+    """
+    seconds, leaps = in_unit("s", time), _leap_seconds()
+    passed = np.searchsorted(leaps + np.arange(len(leaps)), seconds)
+    return np.asarray((_EPOCH - _MJD_ZERO).days + (seconds - passed) / 86400)
 
 
 def times_in(hdus: fits.HDUList) -> Intervals:

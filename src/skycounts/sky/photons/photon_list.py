@@ -15,6 +15,7 @@ from skycounts.sky.intervals import Intervals
 from skycounts.sky.photons.coverage import Coverage, combined, require_coverage
 from skycounts.sky.photons.cuts import Cuts, Range
 from skycounts.sky.photons.event_bits import ALL_TYPES, TypesLike, type_mask
+from skycounts.sky.photons.footprint import fine_spectrum, require_filled, require_filled_energies
 from skycounts.sky.sphere import ALL_SKY, Cone, PositionLike, directions_of, lon_lat, unit_vectors
 
 COORDINATES = {"icrs": ("RA", "DEC"), "galactic": ("L", "B")}
@@ -174,8 +175,13 @@ class Photons:
 
     def require_coverage(self, region: Cone, energy: QuantityLike) -> None:
         """Raise, saying what would fit, unless the list is complete in `region` and `energy`."""
-        require_coverage(self.coverage, region, Cuts(energy=energy).energy, self.max_zenith)
+        limits = Cuts(energy=energy).energy
+        require_coverage(self.coverage, region, limits, self.max_zenith)
         self._require_within(region)
+        if any(file.may_be_cut for file in self.coverage):
+            require_filled(self.directions, region)
+        if not self.simulated:
+            require_filled_energies(fine_spectrum(self.energy), limits)
 
     def _require_within(self, region: Cone) -> None:
         if self.within and not self.within.covers(region):

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from skycounts.core.arrays import Ints
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import InputError
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.io.long_tables import Rows, join, take
 
@@ -16,6 +17,7 @@ IDENTITY = ("TIME", "ENERGY", "RA", "DEC")  # photons that agree in these are on
 
 _Result = TypeVar("_Result")
 _BYTES_AT_ONCE = 2**25
+_TWINS_BY_CHANCE = 10  # where times were rounded
 _TIME_SLICES = 2**13
 
 
@@ -30,8 +32,22 @@ def each_once(rows: Rows) -> Rows:
     keys = np.array([rows[name][order[tied]] for name in IDENTITY], dtype=float)
     within = np.lexsort(keys[::-1])
     order[tied] = order[tied][within]
+    _require_one_processing(keys[:, within])
     repeats = tied[1:][~np.diff(keys[:, within], axis=1).any(axis=0)]
     return take(rows, np.delete(order, repeats))
+
+
+def _require_one_processing(keys: Floats) -> None:
+    """The LAT never records two photons at once, so near twins are one photon, processed twice."""
+    steps = np.abs(np.diff(keys, axis=1))
+    alike = (steps[0] == 0) & (steps[1] < 0.1 * keys[1, 1:]) & (steps[2:] < 1).all(axis=0)
+    times = np.unique(keys[0, 1:][alike & steps.any(axis=0)])
+    if len(times) >= _TWINS_BY_CHANCE:
+        raise InputError(
+            f"photons between MET {times[0]:.0f} and {times[-1]:.0f} occur twice, with slightly "
+            "different energies or directions. The files hold two processings of the same time. "
+            "Keep the newer one."
+        )
 
 
 class _OutOfOrder(Exception):
