@@ -105,3 +105,32 @@ def test_files_have_the_official_layout(day, tmp_path):
     fits.setval(path, "ZENMIN", value=20.0, extname="EXPOSURE")
     with pytest.raises(InputError, match="least zenith"):
         lat.read_livetime(path)
+
+
+def test_time_bins_follow_the_definition(day, tmp_path, monkeypatch):
+    later = write_spacecraft(tmp_path / "later.fits", day.attitude[1000:])
+    spacecraft = lat.Spacecraft([later, day.spacecraft])  # out of order, and overlapping
+    observation = lat.Observation(spacecraft=spacecraft, caldb=day.caldb, irfs="P8R3_SOURCE_V3")
+    cone, times = sky.Cone(40, 20, 5), spacecraft.good_times()
+    # Bins that touch, leave a gap, lie within one row, and lie beyond the data.
+    starts = T0 + np.array([-50, 20_007, 50_011, 60_001, 60_009, 2 * DAY])
+    stops = T0 + np.array([20_007, 41_000.5, 60_001, 60_009, DAY, 3 * DAY])
+    places = cone.spiral(9, np.array([0.5, 0.5]))
+    found = observation.livetime_by_time(cone, starts, stops, places)
+    for seconds, start, stop in zip(found, starts, stops, strict=True):
+        expected = row_by_row(day.attitude, times.clipped(start, stop), places, 90, 40)
+        np.testing.assert_allclose(seconds, expected, rtol=1e-6, atol=1e-5)
+    assert found[[0, 1, 2, 4]].any(axis=(1, 2, 3)).all()
+
+    whole = lat.compute_livetime(spacecraft, times, cones=[cone])
+    monkeypatch.setattr(lat.Spacecraft, "pointings", None)  # the files are not read again
+    np.testing.assert_allclose(observation.instrument(cone).livetime.seconds, whole.seconds, 1e-7)
+    with pytest.raises(InputError, match="must not overlap"):
+        observation.livetime_by_time(cone, [0, 5], [6, 9], places)
+
+
+def test_a_row_that_either_processing_flags_is_bad(day, tmp_path):
+    older = day.attitude.copy()
+    older["DATA_QUAL"] = 1
+    both = lat.Spacecraft([write_spacecraft(tmp_path / "older.fits", older), day.spacecraft])
+    assert both.good_times().duration == lat.Spacecraft(day.spacecraft).good_times().duration

@@ -84,7 +84,11 @@ def livetime(q, folder):
     times = spacecraft.good_times(condition)
     cube = lat.compute_livetime(spacecraft, times, max_zenith=q(80, "deg"), nside=2)
     again = lat.Livetime(cube.grid, q(cube.seconds, "s"), times, q(80, "deg"))
-    return joined(again.at(q.position(40, 10)), again.pixels_at(places(q))[0], again.max_zenith)
+    binned = lat.Observation(spacecraft=spacecraft).livetime_by_time(
+        sky.Cone(40, 10, 1), q(times.start[:1] + 7, "s"), q(times.stop[-1:], "s"), places(q)
+    )
+    found = again.at(q.position(40, 10)), again.pixels_at(places(q))[0], again.max_zenith
+    return joined(*found, binned.sum(axis=-1))
 
 
 def instrument(q, folder):
@@ -133,7 +137,7 @@ CASES = {
     names("sky", "Photons Photons.from_arrays Photons.from_columns Photons.require_coverage")
     + names("sky", "read_photons Intervals.merged"): photons,
     names("lat", "Filter.with_roi_cut compute_livetime Livetime Livetime.at")
-    + names("lat", "Livetime.pixels_at"): livetime,
+    + names("lat", "Livetime.pixels_at Observation.livetime_by_time"): livetime,
     names("lat.Instrument", "exposure exposure_map psf dispersion")
     + names("lat.EnergyPSF", "at outside profile resampled")
     + names("lat", "EnergyPSF nominal_livetime Observation"): instrument,
@@ -150,7 +154,7 @@ UNITLESS = [
     *names("lat.Observation", "photons prepare"),
     *names("lat.Spacecraft", "good_times pointings require_cover"),
     *names("sky", "CubePhotons HealpixGrid HealpixMap Intervals PhotonFiles Region.mask WcsGrid"),
-    *names("sky", "from_gammapy to_gammapy mission_time read_good_times read_targets"),
+    *names("sky", "from_gammapy to_gammapy mission_mjd mission_time read_good_times read_targets"),
     *names("sky", "read_cube read_healpix write_cube write_healpix"),
     *names("sky", "write_photons write_selection write_store"),
     *names("sky.Cone", "covers spiral touches"),

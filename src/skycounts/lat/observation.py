@@ -6,13 +6,21 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from skycounts.core.errors import InputError, about
-from skycounts.core.units import QuantityLike
+from skycounts.core.units import QuantityLike, in_unit
 from skycounts.lat import consistency
 from skycounts.lat.pointing.filters import STANDARD_FILTER, Filter
 from skycounts.lat.pointing.livetime import Livetime, nominal_livetime
-from skycounts.lat.pointing.livetime_sum import compute_livetime, pixels_touching
+from skycounts.lat.pointing.livetime_sum import (
+    USUAL_BINS,
+    USUAL_GRID,
+    compute_livetime,
+    pixels_touching,
+    sum_cube,
+    sum_periods,
+)
 from skycounts.lat.pointing.spacecraft import Spacecraft
 from skycounts.lat.response.energy_psf import EnergyPSF
 from skycounts.lat.response.instrument import Instrument
@@ -24,7 +32,7 @@ from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.photons.event_bits import ALL_TYPES, type_cut
 from skycounts.sky.photons.ft1 import PhotonFiles
 from skycounts.sky.photons.photon_list import Photons
-from skycounts.sky.sphere import ALL_SKY, Cone
+from skycounts.sky.sphere import ALL_SKY, Cone, PositionLike, directions_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,22 +163,56 @@ class Observation:
     held = coverage
 
     def own_livetime(
-        self, cones: Sequence[Cone] | None = None, nside: int = 64, n_bins: int = 40
+        self,
+        cones: Sequence[Cone] | None = None,
+        nside: int = USUAL_GRID.nside,
+        n_bins: int = USUAL_BINS,
     ) -> Livetime:
         """A cube from the spacecraft files, for the photons' times and zenith cut."""
         coverage = self.coverage(cones[0] if cones else None)
+        spacecraft, zenith = self._spacecraft_for(coverage), coverage.cuts.zenith[1]
+        return compute_livetime(
+            spacecraft, coverage.times, max_zenith=zenith, cones=cones, nside=nside, n_bins=n_bins
+        )
+
+    def _spacecraft_for(self, coverage: Coverage) -> Spacecraft:
         if self.spacecraft is None:
             raise InputError("livetime needs spacecraft files. Name them in data.spacecraft.")
         consistency.require_describable(coverage.cuts)
-        zenith = coverage.cuts.zenith[1]
-        return compute_livetime(
-            self.spacecraft,
-            coverage.times,
-            max_zenith=zenith,
-            cones=cones,
-            nside=nside,
-            n_bins=n_bins,
-        )
+        return self.spacecraft
+
+    def livetime_by_time(
+        self, cone: Cone, starts: ArrayLike, stops: ArrayLike, directions: PositionLike
+    ) -> NDArray[np.float32]:
+        """The livetime of many time bins at a few places, from one reading of the pointings.
+
+        That reading also gives the cube of the whole time, which `instrument(cone)` then uses.
+
+        Parameters
+        ----------
+        cone
+            The sky whose photons' good times and zenith cut apply.
+        starts, stops
+            Of the bins, as mission times in s. Bins rise and do not overlap; they may leave gaps.
+        directions
+            A `SkyCoord` of n places, or ICRS unit vectors of shape (3, n).
+
+        Returns
+        -------
+        ndarray
+            Seconds, shape (time bins, 2, n, 40): for each time bin, as `Livetime.seconds`.
+        """
+        edges = np.ravel([in_unit("s", starts), in_unit("s", stops)], "F")
+        if not (len(edges) and (np.diff(edges) >= 0).all()):
+            raise InputError("time bins must be in rising order, and must not overlap.")
+        coverage = self.coverage(cone)
+        spacecraft, zenith = self._spacecraft_for(coverage), coverage.cuts.zenith[1]
+        spacecraft.require_cover(coverage.times)
+        pointings = spacecraft.pointings(coverage.times, edges)
+        if self.livetime is None and not self._recent_livetime(coverage, [cone]):
+            self._recent.livetime = sum_cube(pointings, coverage.times, zenith, [cone])
+        places = directions_of(directions).reshape(3, -1)
+        return sum_periods(pointings, np.arange(1, len(edges), 2), places, zenith)
 
     def prepare(self, cones: Sequence[Cone]) -> None:
         """Compute the livetime of many cones in one pass over the spacecraft files."""
@@ -178,14 +220,17 @@ class Observation:
             self._livetime_of(self.coverage(cones[0]), cones)
 
     def _livetime_of(self, coverage: Coverage, cones: Sequence[Cone]) -> Livetime:
+        self._recent.livetime = self._recent_livetime(coverage, cones) or self.own_livetime(cones)
+        return self._recent.livetime
+
+    def _recent_livetime(self, coverage: Coverage, cones: Sequence[Cone]) -> Livetime | None:
         last = self._recent.livetime
         if last and last.times and last.max_zenith == coverage.cuts.zenith[1]:
             same = np.array_equal(last.times.start, coverage.times.start)
             same = same and np.array_equal(last.times.stop, coverage.times.stop)
             if same and np.isfinite(last.seconds[0, pixels_touching(last.grid, cones), 0]).all():
                 return last
-        self._recent.livetime = self.own_livetime(cones)
-        return self._recent.livetime
+        return None
 
     def instrument(self, cone: Cone | None = None) -> Instrument:
         """For the photons of `cone`. Livetime from spacecraft files is computed for it alone."""

@@ -5,7 +5,7 @@ falls in one bin, or is cut; where an edge runs through the group, its rows are 
 The result is that of testing every row against every pixel.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -25,6 +25,9 @@ from skycounts.sky.sphere import Cone
 
 MAX_NSIDE = 256
 MAX_BINS = 200
+# gtltcube's binsz = 1 and dcostheta = 0.025
+USUAL_GRID = HealpixGrid(64, "icrs")
+USUAL_BINS = 40
 
 _ROWS_AT_ONCE = 2**16
 _TILE = 128  # neighbouring pixels, whose sums stay in the cache
@@ -41,8 +44,8 @@ def compute_livetime(
     *,
     max_zenith: QuantityLike = 90,
     cones: Sequence[Cone] | None = None,
-    nside: int = 64,
-    n_bins: int = 40,
+    nside: int = USUAL_GRID.nside,
+    n_bins: int = USUAL_BINS,
 ) -> Livetime:
     """The livetime cube for the good times `times`.
 
@@ -62,11 +65,45 @@ def compute_livetime(
             "and a zenith cut above 0 and up to 180 deg."
         )
     spacecraft.require_cover(times)
+    return sum_cube(spacecraft.pointings(times), times, zenith, cones, grid, n_bins)
+
+
+def sum_cube(
+    pointings: Pointings,
+    times: Intervals,
+    max_zenith: float,
+    cones: Sequence[Cone] | None,
+    grid: HealpixGrid = USUAL_GRID,
+    n_bins: int = USUAL_BINS,
+) -> Livetime:
     pixels = pixels_touching(grid, cones)
     seconds = np.full((2, grid.size, n_bins), np.nan)
-    sums = sum_pointings(spacecraft.pointings(times), grid.vectors(pixels), zenith, n_bins)
+    with progress("Summing livetime", len(pointings.seconds)) as advance:
+        sums = sum_pointings(pointings, grid.vectors(pixels), max_zenith, n_bins, advance)
     seconds[:, pixels] = np.moveaxis(sums, 2, 0)
-    return Livetime(grid, seconds, times, zenith)
+    return Livetime(grid, seconds, times, max_zenith)
+
+
+def sum_periods(
+    pointings: Pointings, periods: Ints, directions: Floats, max_zenith: float
+) -> NDArray[np.float32]:
+    """As `Livetime.seconds` for some of the rows' `periods`: shape (periods, 2, n, bins)."""
+    assert pointings.periods is not None
+    order = np.argsort(pointings.periods, kind="stable")
+    firsts = np.r_[0, np.cumsum(np.bincount(pointings.periods, minlength=periods.max() + 1))]
+    seconds = np.zeros((len(periods), 2, directions.shape[1], USUAL_BINS), np.float32)
+
+    def fill(index: int) -> None:
+        rows = order[firsts[periods[index]] : firsts[periods[index] + 1]]
+        chosen = Pointings(pointings.angles.take(rows, 0), pointings.seconds.take(rows, 0))
+        seconds[index] = np.moveaxis(
+            sum_pointings(chosen, directions, max_zenith, USUAL_BINS), 2, 0
+        )
+
+    with progress("Summing the livetime of each time bin", len(periods)) as advance:
+        for batch in pieces(len(periods), 32):
+            advance(len(thread_map(fill, range(batch.start, batch.stop))))
+    return seconds
 
 
 def pixels_touching(grid: HealpixGrid, cones: Sequence[Cone] | None) -> Ints:
@@ -81,7 +118,11 @@ def pixels_touching(grid: HealpixGrid, cones: Sequence[Cone] | None) -> Ints:
 
 
 def sum_pointings(
-    pointings: Pointings, directions: Floats, max_zenith: float, n_bins: int
+    pointings: Pointings,
+    directions: Floats,
+    max_zenith: float,
+    n_bins: int,
+    advance: Callable[[int], object] = int,
 ) -> Floats:
     """Plain and weighted seconds, shape (directions, bins, 2)."""
     count = len(pointings.seconds)
@@ -104,11 +145,10 @@ def sum_pointings(
             _add_groups(*groups, tiles[tile], limit, sums[tile * _TILE : (tile + 1) * _TILE])
 
     chunks = [keys[piece] for piece in pieces(count, _ROWS_AT_ONCE // 4)]
-    with progress("Summing livetime", len(chunks)) as advance:
-        for piece in pieces(len(chunks), 8):
-            batch = thread_map(partial(_gather, pointings.angles, pointings.seconds), chunks[piece])
-            thread_map(partial(add, batch), range(len(tiles)))
-            advance(len(batch))
+    for piece in pieces(len(chunks), 8):
+        batch = thread_map(partial(_gather, pointings.angles, pointings.seconds), chunks[piece])
+        thread_map(partial(add, batch), range(len(tiles)))
+        advance(sum(map(len, chunks[piece])))
     return sums
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from skycounts.core.arrays import Floats
+from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.core.progress import progress
 from skycounts.lat.pointing.filters import STANDARD_FILTER, Filter
@@ -28,6 +28,7 @@ class Pointings:
 
     angles: NDArray[np.float32]  # (n, 4): RA and Dec of the z axis, then of the zenith
     seconds: Floats  # (n, 2): livetime, and livetime weighted with the live fraction
+    periods: NDArray[np.int32] | None = None  # of each row: how many edges of time lie before it
 
 
 class Spacecraft:
@@ -84,7 +85,8 @@ class Spacecraft:
                 pieces += table.map(split)
                 advance(table.length)
         recorded, good = (Intervals.union([piece[k] for piece in pieces]) for k in (0, 1))
-        return recorded, good
+        failed = Intervals.union([whole & ~passed for whole, passed in pieces])
+        return recorded, good & ~failed  # of two processings, either may have flagged a row
 
     def require_cover(self, needed: Intervals) -> None:
         """Raise unless there are rows for the times `needed`."""
@@ -101,9 +103,14 @@ class Spacecraft:
                 f"{missing} are missing. Add spacecraft files, or narrow the time range."
             )
 
-    def pointings(self, times: Intervals) -> Pointings:
-        """The rows with livetime inside `times`. Time that several rows cover counts once."""
-        angles, seconds = np.empty((self.n_rows, 4), np.float32), np.empty((self.n_rows, 2))
+    def pointings(self, times: Intervals, edges: Floats | None = None) -> Pointings:
+        """The rows with livetime inside `times`. Time that several rows cover counts once.
+
+        Rows are split at `edges`, which are rising mission times in s.
+        """
+        room = self.n_rows + (0 if edges is None else len(edges))
+        angles, seconds = np.empty((room, 4), np.float32), np.empty((room, 2))
+        periods = np.empty(room, np.int32)
         count, counted, latest = 0, list[Intervals](), -np.inf
         for start, stop, live_fraction, block_angles in self._blocks():
             fresh = times
@@ -114,17 +121,24 @@ class Spacecraft:
             counted.append(Intervals.merged(start, stop))
             latest = max(latest, stop.max())
             unseen = np.clip(np.r_[-np.inf, np.maximum.accumulate(stop)[:-1]], start, stop)
+            if edges is not None:
+                row, period, unseen, stop = _split(unseen, stop, edges)
+                live_fraction, block_angles = live_fraction[row], block_angles.take(row, 0)
             live = fresh.time_within(unseen, stop) * live_fraction
             used = np.flatnonzero(live)
             piece = slice(count, count := count + len(used))
             angles[piece] = block_angles[used]
+            if edges is not None:
+                periods[piece] = period[used]
             seconds[piece, 0], seconds[piece, 1] = live[used], (live * live_fraction)[used]
             if not (np.isfinite(angles[piece]).all() and (seconds[piece] > 0).all()):
                 raise InputError(
                     f"spacecraft rows between MET {start[0]:.0f} and {stop.max():.0f} have no "
                     "valid attitude or livetime. Leave them out with the filter."
                 )
-        return Pointings(angles[:count], seconds[:count])
+        return Pointings(
+            angles[:count], seconds[:count], None if edges is None else periods[:count]
+        )
 
     def _blocks(self) -> Iterator[tuple[Floats, Floats, Floats, NDArray[np.float32]]]:
         def unpack(rows: Rows) -> tuple[Floats, Floats, Floats, NDArray[np.float32]]:
@@ -139,6 +153,17 @@ class Spacecraft:
             for table in self._tables:
                 yield from (block for block in table.map(unpack) if len(block[0]))
                 advance(table.length)
+
+
+def _split(start: Floats, stop: Floats, edges: Floats) -> tuple[Ints, Ints, Floats, Floats]:
+    """The pieces of spans between `edges`: the span of each, its period, its start and its stop."""
+    first = np.searchsorted(edges, start, "right")
+    counts = np.maximum(np.searchsorted(edges, stop) - first + 1, 0)
+    span = np.repeat(np.arange(len(start)), counts)
+    period = np.arange(len(span)) + (first + counts - np.cumsum(counts))[span]
+    limits = np.r_[-np.inf, edges, np.inf]
+    low, high = np.maximum(start[span], limits[period]), np.minimum(stop[span], limits[period + 1])
+    return span, period, low, high
 
 
 def _open(path: Path) -> TableFile:

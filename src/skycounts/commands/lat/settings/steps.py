@@ -14,7 +14,7 @@ from skycounts.commands.settings.base import Config, Degrees, InputFile, MeV, On
 from skycounts.commands.settings.lat import FileSelection, InstrumentData
 from skycounts.commands.settings.position import Position
 from skycounts.core.errors import InputError, about
-from skycounts.lat.pointing.livetime_sum import MAX_BINS, MAX_NSIDE
+from skycounts.lat.pointing.livetime_sum import MAX_BINS, MAX_NSIDE, USUAL_BINS, USUAL_GRID
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.maps.cubes import read_cube
 from skycounts.sky.maps.grid import Grid
@@ -52,8 +52,8 @@ class MapSettings(Settings):
 class LivetimeSettings(Settings):
     sky: Literal["all", "field"] = "all"
     """`field` computes only the pixels of the selection's, or the photons', cone."""
-    nside: int = Field(64, ge=1, le=MAX_NSIDE)
-    cos_theta_bins: int = Field(40, ge=1, le=MAX_BINS)
+    nside: int = Field(USUAL_GRID.nside, ge=1, le=MAX_NSIDE)
+    cos_theta_bins: int = Field(USUAL_BINS, ge=1, le=MAX_BINS)
 
 
 EnergyBinning = Annotated[
