@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from astropy import units as u
 from astropy.coordinates import SkyCoord
+from synthetic_lat import photon_rows, write_events
 
 from skycounts import lat, sky
 from skycounts.core.errors import InputError
@@ -57,8 +58,11 @@ def test_sky_that_fades_is_not_taken_for_a_cut():
 @pytest.mark.parametrize(
     ("low", "high", "message"), [(20, 500, "below about 2[01]"), (10, 50, "above")]
 )
-def test_a_cut_in_energy_is_refused(low, high, message):
-    cut = photons((low < ENERGY.value) & (high > ENERGY.value))
+def test_a_cut_in_energy_is_refused(tmp_path, low, high, message):
+    rows = photon_rows(COUNT)
+    rows["RA"], rows["DEC"], rows["ENERGY"] = PLACES.ra.deg, PLACES.dec.deg, 1e3 * ENERGY.value
+    rows = rows[(low < ENERGY.value) & (high > ENERGY.value)]
+    cut = sky.read_photons(write_events(tmp_path / "cut.fits", rows))
     with pytest.raises(InputError, match=message):
         cut.require_coverage(FIELD, BINS.range)
     with pytest.raises(InputError, match=message):

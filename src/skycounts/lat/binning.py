@@ -96,8 +96,8 @@ def _count(
         np.add.at(counts, (planes * grid.size + pixels)[(planes >= 0) & (pixels >= 0)], np.int32(1))
     cuts = replace(coverage.cuts, energy=overlap(coverage.cuts.energy, bins.range))
     values = counts.reshape(len(bins), *grid.shape)
-    if coverage.may_be_cut:
+    if coverage.doubtful_sky:
         require_filled_map(values.sum(axis=0), grid, cone)
-    if not coverage.simulated:
+    if coverage.doubtful_energies:
         require_filled_energies(spectrum, bins.range)
     return Cube(grid, values, bins.edges, cuts, coverage.times, simulated=coverage.simulated)

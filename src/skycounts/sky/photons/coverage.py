@@ -21,11 +21,16 @@ class Coverage:
     cuts: Cuts
     times: Intervals
     simulated: bool = False
+    from_header: bool = False  # other tools leave a header as it was when they cut a file
 
     @property
-    def may_be_cut(self) -> bool:
+    def doubtful_sky(self) -> bool:
         """False for a simulated cone, whose sky may well be empty in places."""
         return not (self.simulated and self.cuts.cone)
+
+    @property
+    def doubtful_energies(self) -> bool:
+        return self.from_header and not self.simulated
 
 
 def require_coverage(
@@ -74,7 +79,7 @@ def combined(files: tuple[Coverage, ...], wanted: Cuts, *, whole: bool = True) -
         time=Cuts.time,
     )
     times = used[0].times if len(used) == 1 else Intervals.union([file.times for file in used])
-    return Coverage(used[0].name, cuts, times, any(file.simulated for file in used))
+    return replace(used[0], cuts=cuts, times=times, simulated=any(f.simulated for f in used))
 
 
 def _in_use(

@@ -194,7 +194,7 @@ def _open(path: Path) -> _File:
         table.require(*IDENTITY, "ZENITH_ANGLE", *{"L", "B"}.intersection(table.names))
         cuts = Cuts.from_header(events.header)
         times = times_in(hdus).clipped(*cuts.time)
-        coverage = Coverage(path.name, cuts, times, is_simulated(hdus))
+        coverage = Coverage(path.name, cuts, times, is_simulated(hdus), from_header=True)
         return _File(table, coverage, SkyIndex.in_file(hdus))
 
 

@@ -178,9 +178,9 @@ class Photons:
         limits = Cuts(energy=energy).energy
         require_coverage(self.coverage, region, limits, self.max_zenith)
         self._require_within(region)
-        if any(file.may_be_cut for file in self.coverage):
+        if any(file.doubtful_sky for file in self.coverage):
             require_filled(self.directions, region)
-        if not self.simulated:
+        if all(file.doubtful_energies for file in self.coverage):
             require_filled_energies(fine_spectrum(self.energy), limits)
 
     def _require_within(self, region: Cone) -> None:
