@@ -83,15 +83,19 @@ def _require_no_hole(counts: Floats, sky: Floats, cone: Cone) -> None:
         if hole is None and cone.solid_angle / photons.size <= _WIDEST_CELL:
             hole = _sharp_hole(photons, area)
         if hole is not None and (share := area[hole].sum() / area.sum()) >= _LEAST_SHARE:
-            raise _hole_error(cone, share, hole.any(axis=1).argmax() / len(hole))
+            lit = counts.reshape(_CELLS, -1, 4).any(axis=2)
+            last_rings = _CELLS - 1 - lit[::-1].argmax(axis=0)
+            inner = min(hole.any(axis=1).argmax() / len(hole), last_rings.min() / _CELLS)
+            raise _hole_error(cone, share, inner * lit.any(axis=0).all())
 
 
 def _stark_hole(photons: Floats, area: Floats) -> Bools | None:
     """Whole cells without a photon, among crowded ones. This serves where photons are few."""
     whole = area >= area.max() / 2
     filled = photons[whole & (photons > 0)]
-    crowded = len(filled) >= _FEW_CELLS and np.quantile(filled, 0.4) >= _CROWDED
-    return whole & (photons == 0) if crowded else None
+    usual = np.quantile(filled, 0.4) if len(filled) >= _FEW_CELLS else 0
+    lone_source = filled.max(initial=0) > _CROWDED * usual
+    return whole & (photons == 0) if usual >= _CROWDED and not lone_source else None
 
 
 def _sharp_hole(photons: Floats, area: Floats) -> Bools | None:
@@ -113,10 +117,11 @@ def _sharp_hole(photons: Floats, area: Floats) -> Bools | None:
 
 def _hole_error(cone: Cone, share: float, inner_share: float) -> InputError:
     inner = np.degrees(2 * np.arcsin(np.sqrt(inner_share * cone.solid_angle / (4 * np.pi))))
+    remedy = f"A radius of {int(inner * 10) / 10:.1f} deg would fit" if inner > 0.1 else "Move it"
     return InputError(
-        f"the field ({cone}) reaches sky without any photon: at least {share:.0%} of it, from "
-        f"about {inner:.1f} deg off its centre. The photons were cut in a way that their header "
-        "does not state. Get the whole field, or choose a center and radius that they fill."
+        f"the field ({cone}) reaches sky without any photon, in at least {share:.0%} of it. The "
+        f"photons were cut in a way that their header does not state. {remedy}, or get the whole "
+        "field."
     )
 
 
