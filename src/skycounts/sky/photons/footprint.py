@@ -83,7 +83,7 @@ def _require_no_hole(counts: Floats, sky: Floats, cone: Cone) -> None:
         if hole is None and cone.solid_angle / photons.size <= _WIDEST_CELL:
             hole = _sharp_hole(photons, area)
         if hole is not None and (share := area[hole].sum() / area.sum()) >= _LEAST_SHARE:
-            lit = counts.reshape(_CELLS, -1, 4).any(axis=2)
+            lit = counts.reshape(_CELLS, -1, 4).sum(axis=2) > 0
             last_rings = _CELLS - 1 - lit[::-1].argmax(axis=0)
             inner = min(hole.any(axis=1).argmax() / len(hole), last_rings.min() / _CELLS)
             raise _hole_error(cone, share, inner * lit.any(axis=0).all())
@@ -109,9 +109,9 @@ def _sharp_hole(photons: Floats, area: Floats) -> Bools | None:
     wider = ndimage.binary_dilation(hole)
     edge = photons[wider & (photons > 0)]
     behind = photons[ndimage.binary_dilation(wider) & ~wider & (area > 0)]
-    if min(np.count_nonzero(hole), len(edge), len(behind)) < _LEAST_CELLS:
+    if min(int(hole.sum()), len(edge), len(behind)) < _LEAST_CELLS:
         return None
-    low, high = sorted((np.median(edge), np.median(behind)))
+    low, high = np.sort([np.median(edge), np.median(behind)])
     return hole if low >= _WELL_FILLED and high < _STEEPEST * low else None
 
 
