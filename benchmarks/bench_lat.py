@@ -41,6 +41,15 @@ def spacecraft_rows(folder):
     yield from command_rows(job, "livetime", config, folder, 20, 2000)
     job = f"`lat livetime`, all sky, {size}"
     yield from command_rows(job, "livetime", {"data": data}, folder, 300, 2000, GTLTCUBE)
+    cone, edges = sky.Cone(260.05, 57.92, 10), T0 + np.arange(193) * YEAR / 12
+
+    def monthly():
+        observation = lat.Observation(spacecraft=lat.Spacecraft(path))
+        observation.livetime_by_time(cone, edges[:-1], edges[1:], cone.spiral(82, np.full(2, 0.5)))
+
+    yield Row(
+        f"Livetime of 192 months at 82 places, and of a field, {size}", seconds(monthly), limit=30
+    )
     path.unlink()
 
 

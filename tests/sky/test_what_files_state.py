@@ -66,7 +66,7 @@ def test_a_header_that_contradicts_the_caller(tmp_path):
         sky.read_healpix(path, ordering="nested", must_agree=True)
     sky.write_cube(tmp_path / "b.fits", sky.Cube(GRID, np.ones((1, 12)), [1, 2] * u.GeV))
     with pytest.raises(InputError, match="frame as galactic, but icrs"):
-        sky.read_cube(tmp_path / "b.fits", "icrs")
+        sky.read_cube(tmp_path / "b.fits", "icrs", must_agree=True)
 
 
 def test_maps_keep_their_unit_and_are_written_whole(tmp_path):

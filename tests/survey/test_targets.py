@@ -104,7 +104,7 @@ def test_a_bad_table_is_refused_with_its_cause(tmp_path, text, message):
 
 
 @pytest.mark.parametrize(
-    "text", ["name,size (arcmin)\na,30", "name size_arcmin\na 30", "name;size\n;arcmin\na;30"]
+    "text", ["name,SIZE (ARCMIN)\na,30", "name size_arcmin\na 30", "name;size\n;arcmin\na;30"]
 )
 def test_units_of_other_columns_and_tables_without_positions(tmp_path, text):
     (tmp_path / "t.csv").write_text(text)

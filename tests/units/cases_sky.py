@@ -150,7 +150,7 @@ UNITLESS = [
     *names("lat", "read_dispersion read_livetime read_psf"),
     *names("lat", "write_dispersion write_livetime write_psf"),
     *names("lat.EnergyPSF", "containment_radius mean"),
-    *names("lat.Observation", "checked_instrument coverage field held instrument own_livetime"),
+    *names("lat.Observation", "checked_instrument coverage field instrument own_livetime"),
     *names("lat.Observation", "photons prepare"),
     *names("lat.Spacecraft", "good_times pointings require_cover"),
     *names("sky", "CubePhotons HealpixGrid HealpixMap Intervals PhotonFiles Region.mask WcsGrid"),

@@ -15,6 +15,7 @@ from skycounts.core.errors import InputError
 # A `Quantity`, text such as "1 GeV", or a sequence of either.
 QuantityLike = Any
 
+_ANY_CASE = "keV", "MeV", "GeV", "TeV", "erg", "deg", "rad", "arcmin", "arcsec", "sr", "cm", "kpc"
 # From the ways in which files spell units to astropy's. Photons and counts are plain numbers.
 _SPELLINGS = {
     r"[{}$]": "",
@@ -25,7 +26,7 @@ _SPELLINGS = {
     r"\bsec(onds?)?\b": "s",
     r"\bster(ad)?\b": "sr",
     "°": "deg",
-    **{rf"\b{name}(?![a-z])": name for name in ("keV", "MeV", "GeV", "TeV", "deg", "rad", "cm")},
+    **{rf"\b{name}(?![a-z])": name for name in _ANY_CASE},
 }
 
 

@@ -160,8 +160,6 @@ class Observation:
         cuts = replace(self.cuts, event_class=event_class, event_type=types)
         return Coverage("the selection", cuts, times.clipped(*self.cuts.time))
 
-    held = coverage
-
     def own_livetime(
         self,
         cones: Sequence[Cone] | None = None,

@@ -21,6 +21,7 @@ def open_observation(data: InstrumentData, selection: FileSelection) -> Observat
     """Open the files. Photons and spacecraft rows are read only when a field is taken."""
     if selection.filter not in (STANDARD_FILTER, "T") and not data.spacecraft:
         raise InputError("selection.filter acts on spacecraft files. Name them in data.spacecraft.")
+    frame = data.exposure_frame
     return Observation(
         events=PhotonFiles(data.events) if data.events else None,
         cuts=selection.cuts(),
@@ -32,7 +33,7 @@ def open_observation(data: InstrumentData, selection: FileSelection) -> Observat
         nominal_exposure=f"{data.nominal_exposure!r} cm2 s" if data.nominal_exposure else None,
         caldb=data.caldb,
         irfs=data.irfs,
-        exposure=read_cube(data.exposure, data.exposure_frame) if data.exposure else None,
+        exposure=read_cube(data.exposure, frame, must_agree=True) if data.exposure else None,
         psf=read_psf(data.psf) if data.psf else None,
         allow_zenith_mismatch=data.allow_zenith_mismatch,
     )

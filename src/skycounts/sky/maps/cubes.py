@@ -90,11 +90,11 @@ class Cube:
         return EnergyBins(self.energy * u.MeV).centers if self.binned else self.energy
 
 
-def read_cube(path: str | Path, frame: str | None = None) -> Cube:
+def read_cube(path: str | Path, frame: str | None = None, *, must_agree: bool = False) -> Cube:
     """Read a WCS or HEALPix cube. The image of an uncompressed file stays memory-mapped.
 
-    `frame` is used where a HEALPix file does not state its own, as gtexpcube2's do not; a file
-    that states another is refused. GALPROP's files are Galactic unless they say otherwise.
+    `frame` is used where a HEALPix file does not state its own, as gtexpcube2's do not. With
+    `must_agree`, a file that states another is refused. GALPROP's files are Galactic by default.
     """
     with open_fits(path) as hdus:
         images = [hdu for hdu in hdus if hdu.is_image and hdu.header["NAXIS"] == 3]
@@ -102,18 +102,18 @@ def read_cube(path: str | Path, frame: str | None = None) -> Cube:
         if images:
             grid, values = WcsGrid.from_header(images[0].header), images[0].data
             unit = str(images[0].header.get("BUNIT") or "").strip()
-            require_agreement(fits.Header({"COORDSYS": grid.frame}), frame, None)
         elif (table := healpix_hdu(hdus)) is not None:
             names = [name for name in table.columns.names if re.fullmatch(_PLANES, name)]
             if not names:
                 raise InputError(f"its table {table.name} has no column for each energy.")
-            require_agreement(table.header, frame, None)
             unit = stated_unit(hdus, table, names[0])
             galprop = table.name.startswith("SKYMAP") and "ENERGIES" in hdus
             unstated = (frame or "galactic", "ring") if galprop else (frame, None)
             grid, values = healpix_maps(hdus, names, *unstated)
         else:
             raise InputError("it holds neither an image with three axes nor a HEALPix table.")
+        if must_agree:
+            require_agreement(fits.Header({"COORDSYS": grid.frame}), frame, None)
         header = hdus[0].header
         times = times_in(hdus) if "GTI" in hdus else None
         approximate = header.get("APPROX") is True

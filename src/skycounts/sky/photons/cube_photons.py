@@ -43,7 +43,7 @@ class CubePhotons:
     same on every run.
     """
 
-    def __init__(self, cube: Cube, bins: EnergyBins, simulated: bool = False) -> None:
+    def __init__(self, cube: Cube, bins: EnergyBins) -> None:
         if unit_factor(cube.unit, "") != 1:
             raise InputError(f"its values are in {cube.unit}, not counts.")
         first, last = np.searchsorted(cube.energy, np.multiply(bins.range, 1 - 1e-9))
@@ -64,9 +64,8 @@ class CubePhotons:
         energy = cube.centers[first + planes]
         cuts = replace(cube.cuts, energy=bins.range)
         self.coverage = Coverage(
-            "the cube", cuts, cube.times or Intervals.merged([0], [1]), simulated or cube.simulated
+            "the cube", cuts, cube.times or Intervals.merged([0], [1]), cube.simulated
         )
-        self.held = self.coverage
         self._photons = Photons(directions, energy, (self.coverage,))
 
     def require_coverage(self, cone: Cone) -> None:

@@ -35,7 +35,8 @@ class MapSettings(Settings):
     """One angle for a square, or those in x and y."""
     pixel_size: Annotated[Degrees, Field(gt=0)] = 0.1
     projection: str = "AIT"
-    frame: Annotated[str, AfterValidator(as_frame)] = "icrs"
+    frame: Annotated[str, AfterValidator(as_frame)] | None = None
+    """galactic or icrs. Default: icrs or, with `like`, that file's."""
     nside: int | None = None
     like: InputFile | None = None
     """A counts or exposure cube."""
@@ -92,13 +93,11 @@ class StepConfig(Config):
         if not (settings := self.map):
             raise InputError("map: this is required. Add it, as in 'map: {width: 10 deg}'.")
         if settings.like:
-            stated = settings.frame if "frame" in settings.model_fields_set else None
-            return read_cube(settings.like, stated).grid
+            return read_cube(settings.like, settings.frame, must_agree=True).grid
+        frame = as_frame(settings.frame or "icrs")
         center = self.center(cuts) if settings.width else None
         with about("map"):
             if not settings.width:
-                return HealpixGrid(settings.nside or 0, as_frame(settings.frame))
+                return HealpixGrid(settings.nside or 0, frame)
             width = settings.width[0], settings.width[-1]
-            return WcsGrid.around(
-                center, width, settings.pixel_size, settings.frame, settings.projection
-            )
+            return WcsGrid.around(center, width, settings.pixel_size, frame, settings.projection)
