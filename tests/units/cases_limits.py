@@ -1,7 +1,7 @@
 import numpy as np
 
 from skycounts import emission, limits
-from skycounts.emission.dark_matter.pppc import PPPCTable
+from skycounts.emission.dark_matter.tables import SpectraTable
 from skycounts.limits.madhat.files import MadhatData
 
 
@@ -25,7 +25,9 @@ def spectra(q, found):
 
 
 def channel(q, tmp_path):
-    table = PPPCTable(np.array([5.0, 500.0]), np.array([-4.0, 0.0]), np.ones((28, 2, 2)))
+    table = SpectraTable(
+        "flat", np.array([5.0, 500]), np.array([-4.0, 0]), {"b": np.ones((2, 2))}, {"b": 5}
+    )
     return spectra(q, limits.ChannelSpectra(table, "b", q([20, 40], "GeV")))
 
 

@@ -9,10 +9,10 @@ from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import single_threaded_blas, thread_map
 from skycounts.core.progress import progress
+from skycounts.emission.dark_matter.spectra import Spectra
 from skycounts.limits.dwarfs import DwarfData
 from skycounts.limits.results import Limits, MassLimit
 from skycounts.limits.signal import any_spectrum, signal_counts
-from skycounts.limits.spectra import Spectra
 
 _FAINTEST = 1e-9  # photons of one annihilation that count as none
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skycounts.core.display import html_summary
+from skycounts.emission.dark_matter.spectra import flux_per_strength
 
 
 @dataclass(frozen=True)
@@ -121,8 +122,3 @@ class Limits:
             "global_p_value": self.global_p_value,
             "limits": rows,
         }
-
-
-def flux_per_strength(mass: float, decay: bool) -> float:
-    """For one photon and a J-factor of 1. The particle is its own antiparticle."""
-    return 1 / (4 * math.pi * mass) if decay else 1 / (8 * math.pi * mass**2)

@@ -6,9 +6,9 @@ import numpy as np
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
+from skycounts.emission.dark_matter.spectra import Spectra, flux_per_strength
 from skycounts.limits.dwarfs import DwarfData
-from skycounts.limits.results import flux_per_strength
-from skycounts.limits.spectra import BinnedSpectra, Spectra
+from skycounts.limits.spectra import BinnedSpectra
 
 
 def any_spectrum(dwarfs: Sequence[DwarfData]) -> Spectra:

@@ -1,7 +1,5 @@
-"""The photons of one annihilation or decay, for a list of masses."""
+"""Spectra of dark matter from the user's own files."""
 
-from abc import ABC, abstractmethod
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,80 +9,14 @@ from astropy import units as u
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, about
 from skycounts.core.text_tables import read_numbers
-from skycounts.core.units import QuantityLike, in_unit, values_in
-from skycounts.emission.dark_matter.pppc import PPPCTable, integrals_between
-from skycounts.sky.energy import EnergyBins
+from skycounts.core.units import QuantityLike, in_unit
+from skycounts.emission.dark_matter.spectra import ChannelSpectra as ChannelSpectra
+from skycounts.emission.dark_matter.spectra import LineSpectra as LineSpectra
+from skycounts.emission.dark_matter.spectra import Spectra as Spectra
+from skycounts.emission.dark_matter.spectra import checked_masses
+from skycounts.emission.dark_matter.tables import integrals_between
 
 MADHAT_RANGE = (1e3, 1e5)  # MeV
-MAX_MASSES = 1000
-
-
-class Spectra(ABC):
-    masses: Floats  # GeV
-    decay: bool = False
-
-    @abstractmethod
-    def photons(self, edges: QuantityLike) -> Floats:
-        """Between consecutive true energies (plain numbers are in MeV), shape (masses, bins)."""
-
-    def folding_weights(self, edges: QuantityLike) -> Floats:
-        """What multiplies a smooth response that is known at the centres of these true bins."""
-        return self.photons(edges)
-
-    def _require_bins(self, edges: Floats) -> None:  # noqa: B027
-        """Raise unless the spectra can be given in these measured bins."""
-
-
-def _masses(masses: QuantityLike) -> Floats:
-    values = np.atleast_1d(values_in("GeV", masses))
-    if not (1 <= len(values) <= MAX_MASSES and values.min() > 0):
-        raise InputError(f"give between 1 and {MAX_MASSES} masses, all positive.")
-    return values
-
-
-class ChannelSpectra(Spectra):
-    """A channel of PPPC 4 DM ID. A decay gives what an annihilation at half the mass gives."""
-
-    def __init__(
-        self, table: PPPCTable, channel: str, masses: QuantityLike, decay: bool = False
-    ) -> None:
-        self.masses, self.decay = _masses(masses), decay
-        self._table, self._channel = table, channel
-        with about("with half of the decaying mass for each particle") if decay else nullcontext():
-            self.photons(np.array(MADHAT_RANGE))
-
-    def photons(self, edges: QuantityLike) -> Floats:
-        masses, edges = self.masses / (2 if self.decay else 1), in_unit("MeV", edges) * u.MeV
-        return np.array([self._table.photons(self._channel, m * u.GeV, edges) for m in masses])
-
-
-class LineSpectra(Spectra):
-    """Two photons, each with the mass as its energy; in a decay, with half of it.
-
-    Examples
-    --------
-    >>> LineSpectra(["5 GeV", "50 GeV"]).photons(["1 GeV", "10 GeV", "100 GeV"]).tolist()
-    [[2.0, 0.0], [0.0, 2.0]]
-    """
-
-    def __init__(self, masses: QuantityLike, decay: bool = False) -> None:
-        self.masses, self.decay = _masses(masses), decay
-
-    @property
-    def _energies(self) -> Floats:
-        return 1e3 * self.masses / (2 if self.decay else 1)
-
-    def photons(self, edges: QuantityLike) -> Floats:
-        energy, edges = self._energies[:, None], in_unit("MeV", edges)
-        return np.where((edges[:-1] < energy) & (energy <= edges[1:]), 2.0, 0.0)
-
-    def folding_weights(self, edges: QuantityLike) -> Floats:
-        """They interpolate the response to the line's own energy."""
-        from scipy.interpolate import CubicSpline
-
-        centers = np.log(EnergyBins(in_unit("MeV", edges) * u.MeV).centers)
-        spline = CubicSpline(centers, np.eye(len(centers)), extrapolate=False)
-        return np.asarray(2 * np.nan_to_num(spline(np.log(self._energies))))
 
 
 @dataclass(eq=False)
@@ -94,6 +26,7 @@ class BinnedSpectra(Spectra):
     masses: Floats
     binned: Floats  # shape (masses, bins)
     decay: bool = False
+    channel: str = "a table"
     energy: tuple[float, float] = MADHAT_RANGE
 
     @property
@@ -124,6 +57,7 @@ class TabulatedSpectra(Spectra):
     masses: Floats
     curves: list[tuple[Floats, Floats]]  # energies in GeV, and dN/dE per GeV
     decay: bool = False
+    channel: str = "a table"
 
     def photons(self, edges: QuantityLike) -> Floats:
         logs = np.log(in_unit("MeV", edges) / 1e3)
@@ -140,7 +74,9 @@ def read_binned_spectra(path: str | Path, decay: bool = False) -> BinnedSpectra:
                 "expected the mass, the photons, and shares of them that sum to 1. For rows of "
                 "mass, energy and dN/dE, write `spectrum: {dnde: FILE}`."
             )
-        return BinnedSpectra(_masses(rows[:, 0] * u.GeV), rows[:, 1:2] * shares, decay)
+        return BinnedSpectra(
+            checked_masses(rows[:, 0] * u.GeV), rows[:, 1:2] * shares, decay, Path(path).name
+        )
 
 
 def read_tabulated_spectra(path: str | Path, decay: bool = False) -> TabulatedSpectra:
@@ -155,4 +91,4 @@ def read_tabulated_spectra(path: str | Path, decay: bool = False) -> TabulatedSp
         for mass, (energy, _) in zip(masses, curves, strict=True):
             if len(energy) < 2 or not np.diff(energy).all() or energy[0] > mass:
                 raise InputError(f"the mass {mass:g} needs 2 or more distinct energies, in GeV.")
-        return TabulatedSpectra(_masses(masses * u.GeV), curves, decay)
+        return TabulatedSpectra(checked_masses(masses * u.GeV), curves, decay, Path(path).name)

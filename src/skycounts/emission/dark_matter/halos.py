@@ -111,3 +111,13 @@ class Burkert(Halo):
 
     def _shape(self, x: Floats) -> Floats:
         return 1 / ((1 + x) * (1 + x**2))
+
+
+def dwarf_brightness(scale_angle: float, decay: bool) -> SphericalBrightness:
+    """A distant NFW halo whose scale radius spans `scale_angle` deg, up to a factor.
+
+    It ends at 100 scale radii, or before it reaches the observer.
+    """
+    scale = np.radians(scale_angle)
+    halo, power = NFW(scale_radius=scale), 1 if decay else 2
+    return SphericalBrightness(lambda r: halo.density(r) ** power, min(100 * scale, 0.9), 1, 1)

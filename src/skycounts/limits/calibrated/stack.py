@@ -8,6 +8,7 @@ import numpy as np
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import thread_map
+from skycounts.emission.dark_matter.spectra import Spectra
 from skycounts.inference.error_rates import p_value
 from skycounts.inference.posterior import QUANTILES
 from skycounts.limits.calibrated.construction import Construction, construct
@@ -16,7 +17,6 @@ from skycounts.limits.dwarfs import DwarfData
 from skycounts.limits.method import Method
 from skycounts.limits.results import Limits, MassLimit
 from skycounts.limits.signal import contributions
-from skycounts.limits.spectra import Spectra
 
 MAX_MOCK_COUNTS = 1_000_000_000
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from skycounts.core.arrays import Floats
+from skycounts.emission.dark_matter.spectra import Spectra
 from skycounts.limits.dwarfs import DwarfData
 from skycounts.limits.madhat.weighted_sum import WeightedSum
 from skycounts.limits.method import Method
 from skycounts.limits.results import Limits, MassLimit
 from skycounts.limits.signal import contributions
-from skycounts.limits.spectra import Spectra
 
 
 @dataclass(frozen=True)
