@@ -45,7 +45,7 @@ def install(folder: str, extras: str, *pins: str) -> Path:
 def lowest_versions() -> list[str]:
     """Each lower bound of the package and of its users' extras, as an exact version."""
     project = tomllib.loads(PROJECT)["project"]
-    extras = [project["optional-dependencies"][name] for name in ("arviz", "cluster", "gammapy")]
+    extras = [needs for name, needs in project["optional-dependencies"].items() if name != "dev"]
     needs = [need for group in [project["dependencies"], *extras] for need in group]
     return [f"{m[1]}=={m[2]}" for need in needs if (m := re.match(r"(.+?)>=([\d.]+)", need))]
 

@@ -10,22 +10,24 @@ from shared_data import SHARED
 from skycounts.core.data.datasets import data_sets
 
 COPIES = {
-    "inner-galaxy-573w": "inner-galaxy/573w",
-    "inner-galaxy-413w": "inner-galaxy/413w",
-    "example-field": "lat/km3-field",
-    "4fgl": "lat/4fgl",
-    "caldb": "lat/caldb",
-    "isotropic": "lat/diffuse",
-    "dwarfs": "dwarfs",
-    "pppc": "spectra",
+    "inner-galaxy-573w": "data/inner-galaxy/573w",
+    "inner-galaxy-413w": "data/inner-galaxy/413w",
+    "example-field": "data/lat/km3-field",
+    "4fgl": "data/lat/4fgl",
+    "caldb": "data/lat/caldb",
+    "isotropic": "data/lat/diffuse",
+    "dwarfs": "data/dwarfs",
+    "pppc": "data/spectra",
+    "example-flare": "published/3c279-flare",
 }
+QUERY = "L25110610395696BB9F6356_"  # the data server's prefix, which the test data lack
 
 
 def lay_out_downloads(root):
     """The public data sets as they would be downloaded, as far as the test data hold them."""
     for name, folder in COPIES.items():
         for file in data_sets()[name].files:
-            source, target = SHARED / "data" / folder / file, root / name / file
+            source, target = SHARED / folder / file.removeprefix(QUERY), root / name / file
             target.parent.mkdir(parents=True, exist_ok=True)
             if source.exists():
                 target.symlink_to(source)

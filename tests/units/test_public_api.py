@@ -22,7 +22,7 @@ from astropy.coordinates import SkyCoord
 import skycounts
 
 OTHER_UNIT = {"deg": "arcmin", "MeV": "GeV", "GeV": "keV", "kpc": "pc", "cm2 s": "m2 s", "s": "h"}
-PHYSICAL = re.compile(r"(^|_)(energy|energies|radius|angle|center|position|distance|mass|masses)$")
+PHYSICAL = re.compile(r"(^|_)(energy|energies|radius|angle|center|position|distance)$|^mass(es)?$")
 
 
 class Usual:
