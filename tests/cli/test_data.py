@@ -86,6 +86,8 @@ def test_a_configuration_fetches_just_what_it_names(cli, site, tmp_path):
     first = cli.result("fit", config)
     assert cli.result("fit", config, "--overwrite") == first
     assert site.requests == {"maps/counts.npy": 1, "maps/diffuse.npy": 1}
+    (tmp_path / "store/sky/maps/counts.npy").write_bytes(bytes(len(site.files["maps/counts.npy"])))
+    assert "is damaged" in cli("fit", "config.yaml", "--out", "other").stderr
 
 
 def test_the_users_own_folder_comes_first(site, tmp_path, monkeypatch):
@@ -122,6 +124,30 @@ def test_weekly_files_are_found_in_the_listing(cli, site, tmp_path):
     assert cli("data", "fetch", "weekly", "--weeks", "10-12").exit_code == 0
     assert "not a FITS file" in cli("data", "fetch", "weekly", "--weeks", "13").stderr
     assert stored(tmp_path) == ["w010_v2.fits", "w012_v1.fits"]
+
+    week, whole = tmp_path / "store/weekly/w012_v1.fits", site.files["w012_v1.fits"]
+    unchanged = (tmp_path / "store/weekly/w010_v2.fits").stat().st_ino
+    site.files["w012_v1.fits"] = b"<html>"
+    assert cli("data", "fetch", "weekly", "--weeks", "12").exit_code == 1
+    assert week.read_bytes() == whole
+    fits.PrimaryHDU([1.0]).writeto(tmp_path / "grown.fits")
+    site.files["w012_v1.fits"] = (tmp_path / "grown.fits").read_bytes()
+    assert cli("data", "fetch", "weekly", "--weeks", "10-12").exit_code == 0
+    assert week.read_bytes() == site.files["w012_v1.fits"]
+    assert (tmp_path / "store/weekly/w010_v2.fits").stat().st_ino == unchanged
+
+
+def test_downloads_can_be_shared_like_any_file(site, tmp_path):
+    (tmp_path / "ordinary").touch()
+    assert data_path("sky/maps/halo.npy").stat().st_mode == (tmp_path / "ordinary").stat().st_mode
+
+
+def test_a_variable_that_names_other_data_is_passed_over(site, tmp_path, monkeypatch):
+    (tmp_path / "chandra/maps").mkdir(parents=True)
+    monkeypatch.setenv("OWN_SKY", str(tmp_path / "chandra"))
+    assert data_path("sky") == tmp_path / "store/sky"
+    monkeypatch.setenv("OWN_SKY", str(tmp_path / "source"))
+    assert data_path("sky") == tmp_path / "source"
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,19 @@
 import errno
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
+from astropy import units as u
+from astropy.table import Table
 
+from skycounts import read_run
 from skycounts.core.errors import InputError, OutputError
+from skycounts.core.runs import lock
 from skycounts.core.runs.folder import claim_folder
 from skycounts.core.runs.results import read_result
+from skycounts.core.runs.tables import ecsv_bytes, read_ecsv
 from skycounts.core.text_tables import read_numbers
 
 
@@ -43,8 +49,9 @@ def test_overwrite_replaces_the_result_and_nothing_else(tmp_path):
 
 def test_the_users_own_files_are_safe(tmp_path):
     (tmp_path / "events.fits").write_text("mine")
-    with pytest.raises(OutputError, match="exists"):
-        finish(tmp_path, {"events.fits": "new"})
+    for overwrite in False, True:
+        with pytest.raises(OutputError, match="no part of an earlier result"):
+            finish(tmp_path, {"events.fits": "new"}, overwrite=overwrite)
     with pytest.raises(OutputError, match="is an input"):
         finish(tmp_path, {"events.fits": "new"}, overwrite=True, inputs=[tmp_path / "events.fits"])
     assert contents(tmp_path) == {"events.fits": "mine"}
@@ -91,11 +98,64 @@ def test_a_folder_that_cannot_be_made(tmp_path):
         finish(tmp_path / "file/run", {})
 
 
-def test_checkpoints_serve_only_the_same_job(tmp_path):
-    for fingerprint, expected in ("a", []), ("a", ["done"]), ("b", []), ("a", []):
+def test_checkpoints_serve_only_the_same_job_and_outlive_others(tmp_path):
+    def saved(fingerprint):
         with claim_folder(tmp_path) as folder:
-            assert [file.name for file in folder.checkpoints(fingerprint).iterdir()] == expected
+            found = (folder.checkpoints(fingerprint) / "done").exists()
             (folder.checkpoints(fingerprint) / "done").touch()
+        return found
+
+    assert [saved(job) for job in "aaba"] == [False, True, False, True]
+    with claim_folder(tmp_path) as folder:
+        folder.checkpoints("b")
+        [kept] = folder.commit({})
+    assert (kept / "done").exists()
+    finish(tmp_path, {}, overwrite=True)
+    assert contents(tmp_path).keys() == {"result.json"}
+
+
+def test_a_kill_while_files_move_is_no_dead_end(tmp_path, monkeypatch):
+    finish(tmp_path, {"a.txt": "1", "old.txt": "1"})
+    replace = Path.replace
+
+    def dying(path, target):
+        if path.name == "b.txt":
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(Path, "replace", dying)
+        finish(tmp_path, {"a.txt": "2", "b.txt": "2"}, overwrite=True)
+    assert not (tmp_path / "result.json").exists()
+    finish(tmp_path, {"a.txt": "3"})
+    assert contents(tmp_path).keys() == {"a.txt", "result.json"}
+
+
+def test_a_file_system_without_locks(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    monkeypatch.setattr(lock, "_BEAT_SECONDS", 0.03)
+    (tmp_path / ".skycounts-work").mkdir()
+    (tmp_path / ".skycounts-work/heartbeat").write_text("of a run that was killed")
+    test_two_runs_cannot_share_a_folder(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["#1", "#", "# 1", '#"', "\N{GREEK SMALL LETTER OMEGA} Cen"])
+def test_names_stay_names_in_tables(tmp_path, name):
+    table = Table({"#name": ["a", name, "two\n#lines"], "flux": [1.0, 2, 3] * u.m}, meta={"a": "#"})
+    (tmp_path / "t.ecsv").write_bytes(ecsv_bytes(table))
+    for back in read_ecsv(tmp_path / "t.ecsv"), Table.read(tmp_path / "t.ecsv", encoding="utf-8"):
+        assert (list(back["#name"]), back.meta) == (["a", name, "two #lines"], {"a": "#"})
+        assert back["flux"].unit == u.m
+    assert table["#name"][2] == "two\n#lines"
+
+
+def test_rows_that_the_first_release_wrote_as_comments_are_read(tmp_path):
+    Table({"name": ["#1", "b"], "ts": [1.0, 2.0]}).write(tmp_path / "t.ecsv")
+    (tmp_path / "result.json").write_text(json.dumps({"format_version": 1, "files": ["t.ecsv"]}))
+    assert list(read_run(tmp_path).table("t.ecsv")["name"]) == ["#1", "b"]
 
 
 def test_a_mistake_in_the_input_keeps_saved_work(tmp_path):

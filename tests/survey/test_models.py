@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass, replace
 from itertools import product
 from types import SimpleNamespace
@@ -169,6 +170,45 @@ def test_a_bright_neighbour_is_predicted_and_masked(flat):
     )
     assert distance.min() > 3
     assert 0.07 < light[:, 0].mean() / (PER_APERTURE * SPECTRUM[0]) < 0.11
+
+
+@pytest.mark.parametrize("photons", [80, 1500, 20_000])
+def test_a_source_counts_as_background_wherever_it_lies(flat, photons):
+    for offset in 0, 0.15, 0.45, 0.55, 0.95, 1.05:
+        place = CENTER.directional_offset_by(30 * u.deg, offset * u.deg)
+        samples = sampled(flat, point(place, photons), catalog=sky.Catalog.from_positions(place))
+        model, observed = Recommended().at_target(samples), samples.observed.sum()
+        assert model.mean.sum() == pytest.approx(observed, rel=0.25, abs=45)
+        assert abs(model.mean.sum() - observed) < 2 * model.covariance.sum() ** 0.5
+        notes = Recommended().notes(samples)
+        assert len(notes) == (offset < 0.5)
+        if notes:
+            stated = float(re.search(r"about ([\d,]+) photons", notes[0])[1].replace(",", ""))
+            assert model.mean.sum() - stated == pytest.approx(PER_APERTURE, rel=0.15)
+
+
+def test_the_answer_compares_probabilities(flat):
+    """With two bins that are nearly always empty, E2's density is far above any probability."""
+    bins = np.minimum(flat[1], 1)
+    bins[:8] = 2, 3, 2, 3, 2, 3, 2, 3
+    samples = sampled((flat[0], bins))
+    models = {"E2": E2(), "gamma": SharedGamma()}
+    fair, plain = (compare_backgrounds(samples, models, plain=plain) for plain in (False, True))
+    assert plain.best == plain.winner == fair.winner == "E2"
+    assert "BIC lower" in plain.verdict
+    assert "weak evidence" in fair.verdict
+    poisson = stats.poisson.logpmf(samples.observed, samples.mean).sum()
+    assert list(fair.log_probabilities.values()) == pytest.approx([poisson] * 2, abs=0.4)
+    assert "BIC lower" in compare_backgrounds(samples, {"a": E1(), "b": E2()}).verdict
+
+
+def test_a_mixture_without_its_unlisted_sources(flat):
+    whole = Recommended().at_target(sampled(flat))
+    smooth = whole.without_sources()
+    assert smooth.weights.sum() == pytest.approx(1)
+    assert smooth.mean.sum() == pytest.approx(PER_APERTURE, rel=0.04)
+    hard = np.array([80, 40, 30, 20])
+    assert smooth.log_probability(hard) < whole.log_probability(hard) - 5
 
 
 def test_close_sources_do_not_count_the_same_light(flat):

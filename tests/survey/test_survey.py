@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from toy_lat import clouds, write_cube, write_isotropic
 from skycounts import lat, sky
 from skycounts.backgrounds import BlankSky
 from skycounts.backgrounds.survey import Tally
+from skycounts.commands.background.survey_job import TargetJob
 from skycounts.emission.diffuse.cubes import read_map_cube
 from skycounts.papers.backgrounds.mock_sky import mismodelled, unresolved_sources
 from skycounts.papers.backgrounds.published import TABLES
@@ -66,6 +68,8 @@ def config(folder):
 def test_a_survey_tallies_its_targets_and_goes_on_past_a_failure(cli, config):
     result = cli.result("background", config)
     assert result["simulated"]
+    assert all(Table.read(cli.out / f"{name}.ecsv").meta["SIMULATE"] for name in TABLE_FILES)
+    assert result["answer"].startswith("On 12 left-out apertures")
     [failed] = result["left_out"]
     refusal = cli("export-madhat", cli.out, "--out", "files", "--exposure", "1e11 cm2 s").stderr
     assert f"'{failed['name']}' failed in that run" in refusal
@@ -139,6 +143,15 @@ def test_the_fair_score_of_one_field(cli, config):
         assert score["mean_log_score"] == pytest.approx(-stats.poisson.entropy(mean).sum(), abs=1.5)
 
 
+def test_a_few_targets_resume_with_their_figures(cli, config, monkeypatch):
+    config |= {"blank_sky": {"A": 1}, "models": ["E1", "gamma"], "targets": None}
+    with monkeypatch.context() as patch:
+        patch.setattr("skycounts.commands.run.Run.finish", Mock(side_effect=KeyboardInterrupt))
+        assert cli("background", cli.write(config), "--out", cli.out).exit_code == 130
+    monkeypatch.setattr(TargetJob, "__call__", Mock(side_effect=AssertionError("done again")))
+    assert "01-field.png" in cli.result("background", config)["files"]
+
+
 @pytest.mark.parametrize("kind", ["wcs", "healpix"])
 def test_a_cube_stands_in_for_its_photons(cli, config, folder, kind):
     center = SkyCoord(DATA.ra, DATA.dec, unit="deg")
@@ -161,6 +174,7 @@ def test_a_cube_stands_in_for_its_photons(cli, config, folder, kind):
         ({"energy_bins": 3}, "cannot be merged into 3"),
         ({"selection": {"energy": ["2 GeV", "100 GeV"]}}, "on edges of its bins"),
         ({"selection": {"time": [1, 2]}}, "selection.time cannot be applied"),
+        ({"selection": {"max_zenith": 80}}, "cannot be cut to 80 deg"),
         ({"models": ["FT"]}, "FT needs photons"),
     ]:
         assert message in cli.error("background", config | change)
@@ -191,7 +205,7 @@ def test_a_killed_survey_and_a_cluster_give_the_same_tables(cli, config, tmp_pat
     assert not (tmp_path / "resumed/result.json").exists()
     saved[0].write_bytes(b"damaged in the crash")
     assert cli("background", "config.yaml", "--out", "resumed").exit_code == 0
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 100}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
         address = cluster.scheduler_address
         assert not cli(

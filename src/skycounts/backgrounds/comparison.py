@@ -1,7 +1,7 @@
 """Compare background models on one target."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from itertools import combinations
 from typing import Any
 
@@ -41,6 +41,9 @@ class BackgroundComparison:
 
     Get one from `compare_backgrounds`. `scores` holds each model's `Score` by name, and the other
     attributes are those of the `ApertureSamples`.
+
+    `log_probabilities` holds ln P of the target's whole counts by each model, built without them.
+    They give the `verdict`. If they are None, the paper's comparison by BIC does.
     """
 
     field: Cone
@@ -55,6 +58,7 @@ class BackgroundComparison:
     kept_fraction: float
     independent_apertures: float
     scores: Mapping[str, Score]
+    log_probabilities: Mapping[str, float] | None = None
 
     def bic(self, model: str) -> float:
         """The Bayesian criterion, k ln n - 2 ln L, with n the number of energy bins."""
@@ -87,6 +91,15 @@ class BackgroundComparison:
         best = min(self.scores, key=self.bic)
         return best if np.isfinite(self.bic(best)) else None
 
+    def _badness(self, model: str) -> float:
+        return -2 * self.log_probabilities[model] if self.log_probabilities else self.bic(model)
+
+    @property
+    def best(self) -> str | None:
+        """The model that the verdict names, unless all rule the counts out."""
+        best = min(self.scores, key=self._badness)
+        return best if np.isfinite(self._badness(best)) else None
+
     @property
     def largest_delta_bic(self) -> float:
         """Between any two models; infinite if one rules the counts out."""
@@ -110,17 +123,19 @@ class BackgroundComparison:
     @property
     def verdict(self) -> str:
         """The answer in a sentence."""
-        best, *others = sorted(self.scores, key=self.bic)
-        if np.isinf(self.bic(best)):
+        best, *others = sorted(self.scores, key=self._badness)
+        if not self.best:
             return "No model allows the observed counts."
         if not others:
             return f"{best} gives ln L = {self.scores[best].log_likelihood:.2f}."
-        pair = self.pair(others[0], best)
-        if np.isinf(pair.delta_bic):
+        if np.isinf(gap := self._badness(others[0]) - self._badness(best)):
             return f"Only {best} allows the observed counts."
+        lead = (
+            f"ln P higher by {gap / 2:.1f}" if self.log_probabilities else f"BIC lower by {gap:.1f}"
+        )
         return (
-            f"{best} describes the counts best, with {pair.bic_strength} evidence over "
-            f"{others[0]} (BIC lower by {pair.delta_bic:.1f})."
+            f"{best} describes the counts best, with {criteria.criterion_strength(gap)} evidence "
+            f"over {others[0]} ({lead})."
         )
 
     def bright_neighbours(self, catalog: Catalog, count: int = 8) -> Ints:
@@ -137,7 +152,11 @@ class BackgroundComparison:
 
     def _repr_html_(self) -> str:
         rows = [(n, s.log_likelihood, self.bic(n), self.aic(n)) for n, s in self.scores.items()]
-        return html_summary(self.verdict, ("Model", "ln L", "BIC", "AIC"), rows, self.notes)
+        header = "Model", "ln L", "BIC", "AIC"
+        if chances := self.log_probabilities:
+            cells = [(*row, chances[row[0]]) for row in rows]
+            return html_summary(self.verdict, (*header, "ln P"), cells, self.notes)
+        return html_summary(self.verdict, header, rows, self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         models = {
@@ -150,10 +169,13 @@ class BackgroundComparison:
             }
             for name, score in self.scores.items()
         }
+        for name, value in (self.log_probabilities or {}).items():
+            models[name]["log_probability"] = value
         return {
             "ra_deg": self.field.ra,
             "dec_deg": self.field.dec,
             "verdict": self.verdict,
+            "best": self.best,
             "notes": self.notes,
             "observed": self.observed,
             "mean": self.mean,
@@ -168,7 +190,10 @@ class BackgroundComparison:
 
 
 def compare_backgrounds(
-    samples: ApertureSamples, models: Mapping[str, BackgroundModel] | None = None
+    samples: ApertureSamples,
+    models: Mapping[str, BackgroundModel] | None = None,
+    *,
+    plain: bool = False,
 ) -> BackgroundComparison:
     """Score the target's counts with each model.
 
@@ -178,6 +203,9 @@ def compare_backgrounds(
         From `sample_field`, which has an example.
     models
         By name. The default is E1, E2 and recommended.
+    plain
+        Give the verdict by BIC, as the paper does, although that sets E2's density against
+        probabilities. This is also done if all models are the paper's: E1, E2 and FT.
 
     Returns
     -------
@@ -185,6 +213,12 @@ def compare_backgrounds(
         It prints as the answer in a sentence.
     """
     chosen = models or {"E1": E1(), "E2": E2(), "recommended": Recommended()}
-    names = [entry.name for entry in fields(BackgroundComparison) if entry.name != "scores"]
-    scores = {name: model.score(samples) for name, model in chosen.items()}
-    return BackgroundComparison(scores=scores, **{name: getattr(samples, name) for name in names})
+    scores, chances = {name: model.score(samples) for name, model in chosen.items()}, {}
+    if not (plain or all(model.in_paper for model in chosen.values())):
+        for name, model in chosen.items():
+            prediction = scores[name].prediction or model.at_target(samples)
+            scores[name] = replace(scores[name], prediction=prediction)
+            chances[name] = float(prediction.log_probability(samples.observed))
+    found: dict[str, Any] = {"scores": scores, "log_probabilities": chances or None}
+    names = (entry.name for entry in fields(BackgroundComparison) if entry.name not in found)
+    return BackgroundComparison(**{name: getattr(samples, name) for name in names} | found)

@@ -247,8 +247,6 @@ def sample_field(
         raise InputError(f"draws times energy bins is limited to {MAX_SAMPLED_COUNTS:,}.")
     field = Cone.around(target, sampling.field_radius)
     photons.require_coverage(field, bins.range)
-    if any(file.cuts.cone is None for file in photons.coverage):
-        _require_no_blank_sky(photons, field)
     inside = photons.where(field.contains(photons.directions))
     inside = inside.where(bins.index(inside.energy) >= 0)
     if not len(inside):
@@ -294,28 +292,6 @@ def _draw_centers(samples: ApertureSamples, rng: np.random.Generator) -> Floats:
         return np.compress(clear_of(centers, masks[:, near], reach[near]), centers, axis=1)
 
     return np.concatenate(thread_map(draw, pieces(sampling.draws, _PIECE)), axis=1)
-
-
-def _require_no_blank_sky(photons: Photons, field: Cone) -> None:
-    """Catch a list that was cut to a patch of sky by a tool that left no trace in the header.
-
-    Probes large enough to hold about 100 photons are laid over the field and its rim. Real sky
-    leaves none of them empty.
-    """
-    wider = replace(field, radius=field.radius + 12)
-    near = photons.directions[:, wider.contains(photons.directions)]
-    for radius in np.geomspace(0.125, 8, 13):
-        probes = replace(field, radius=field.radius + radius / 2).spiral(4096, np.full(2, 0.5))
-        counts = count_in_apertures(near, np.zeros(near.shape[1], int), 1, probes, radius)[:, 0]
-        if counts.any() and np.median(counts[counts > 0]) >= 100:
-            if counts.all():
-                return
-            room = separation(probes[:, counts == 0], field.center).min() - radius
-            remedy = f"A radius of {room:.1f} deg would fit" if room > 0 else "Move the target"
-            raise InputError(
-                f"the field ({field}) reaches sky without any photon, although no cone is stated "
-                f"for the list: it was cut some other way. {remedy}, or get the whole field."
-            )
 
 
 @kernel

@@ -107,9 +107,21 @@ class Survey:
         if len(self.comparisons) == 1:
             [(name, comparison)] = self.comparisons.items()
             return f"At {name}: {comparison.verdict}"
-        winners = self.winners()
-        wins = ", ".join(f"{model} at {count:,}" for model, count in winners.most_common() if model)
-        return f"Of {winners.total():,} targets, the lowest BIC is that of {wins or 'no model'}."
+        counted = [self.comparisons[name] for names in self.members.values() for name in names]
+        best = Counter(comparison.best for comparison in counted)
+        wins = ", ".join(f"{model} at {count:,}" for model, count in best.most_common() if model)
+        lead = f"Of {best.total():,} targets, the {self.measure} is that of"
+        return f"{lead} {wins or 'no model'}."
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the paper's comparison gives the verdicts."""
+        return not any(comparison.log_probabilities for comparison in self.comparisons.values())
+
+    @property
+    def measure(self) -> str:
+        """What makes a model the best at a target, in words."""
+        return "lowest BIC" if self.is_plain else "highest probability of the counts"
 
     def outliers(self, delta_bic: float = OUTLIER_DELTA_BIC) -> list[str]:
         """The targets at which two models differ by more than `delta_bic`, the worst first."""

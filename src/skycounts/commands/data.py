@@ -13,7 +13,7 @@ def fetch(reference: str, weeks: str | None = None) -> Path:
     chosen, part = split_reference(reference)
     if chosen.pattern:
         _fetch_weeks(chosen, weeks)
-    elif installed := chosen.installed(part or next(iter(chosen.files))):
+    elif installed := chosen.installed(part):
         return installed
     else:
         download(chosen, chosen.matching(part))
@@ -21,16 +21,13 @@ def fetch(reference: str, weeks: str | None = None) -> Path:
 
 
 def _fetch_weeks(chosen: DataSet, weeks: str | None) -> None:
-    from skycounts.sky.io.fitsfile import open_fits
-
     if not (span := re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", weeks or "")):
         raise InputError(f"{chosen.name} needs mission weeks, such as --weeks 9-60.")
-    names = weekly_names(chosen, int(span[1]), int(span[2] or span[1]))
-    download(chosen, names)
-    for name in names:  # they have no pinned checksum
-        try:
-            with open_fits(chosen.folder / name):
-                pass
-        except InputError:
-            (chosen.folder / name).unlink()
-            raise
+    download(chosen, weekly_names(chosen, int(span[1]), int(span[2] or span[1])), _require_fits)
+
+
+def _require_fits(path: Path) -> None:
+    from skycounts.sky.io.fitsfile import open_fits
+
+    with open_fits(path):
+        pass

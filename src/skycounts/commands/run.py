@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from skycounts import __version__
 from skycounts.commands.settings.base import Config
+from skycounts.core.data.datasets import require_intact
 from skycounts.core.data.downloads import fetch_promised
+from skycounts.core.parallel.jobs import Workers, connected
 from skycounts.core.progress import progress
 from skycounts.core.runs.folder import RunFolder, claim_folder
-from skycounts.core.runs.results import checksum, to_json
+from skycounts.core.runs.results import to_json
+from skycounts.core.runs.tables import SIMULATED, ecsv_bytes
 from skycounts.report.page import Report
 
 if TYPE_CHECKING:
@@ -36,35 +39,63 @@ class Run:
 
     def __init__(self, command: str, config: Config, folder: RunFolder) -> None:
         self.folder = folder
-        self._header = {
-            "command": command,
-            "skycounts_version": __version__,
-            "seed": config.seed,
-            "inputs": [{"path": str(p), "sha256": checksum(p)} for p in config.input_files()],
-        }
-        self._settings = config.model_dump_json()
+        self._header = {"command": command, "skycounts_version": __version__, "seed": config.seed}
+        self._named = [path.resolve() for path in config.input_files()]
+        folder.inputs.add_files(self._named)
+        self.inputs()  # refuses a damaged download before any work is done
+        self._tables: dict[Path, Table] = {}
+        identity = to_json(self._header) + config.model_dump_json()
+        self._fingerprint = hashlib.sha256(identity.encode()).hexdigest()
         self._page = folder.file(REPORT_FILE)
         config.write(folder.file(CONFIG_FILE))
 
     def checkpoints(self) -> Path:
-        """A folder for resumable work, tied to this version, configuration and input."""
-        identity = to_json(self._header) + self._settings
-        return self.folder.checkpoints(hashlib.sha256(identity.encode()).hexdigest())
+        """A folder for resumable work, tied to this version, configuration and all that is read."""
+        return self.folder.checkpoints(self._fingerprint)
+
+    @contextmanager
+    def workers(self, scheduler: str | None = None) -> Iterator[Workers]:
+        """Local threads or a Dask cluster, whose finished tasks are this run's checkpoints."""
+        with connected(scheduler) as client:
+            yield Workers(client, self.checkpoints(), self.folder.inputs)
+
+    def inputs(self) -> list[dict[str, str]]:
+        """The files read so far: those that the configuration names, and then all others."""
+        files = self.folder.inputs.files
+        for path, sha256 in files.items():
+            require_intact(path, sha256)
+        paths = dict.fromkeys([*self._named, *sorted(files)])
+        return [{"path": str(path), "sha256": files[path]} for path in paths]
 
     def write_table(self, name: str, table: "Table") -> None:
-        """Store a table as ECSV or FITS, by the ending of `name`."""
-        table.write(self.folder.file(name))
+        """Store a table as ECSV or FITS, by the ending of `name`. It is written at `finish`."""
+        self._tables[self.folder.file(name)] = table.copy(copy_data=False)
+
+    def _store_tables(self, simulated: bool) -> None:
+        for path, table in self._tables.items():
+            if simulated:
+                table.meta = {**table.meta, SIMULATED: True}
+            if path.suffix == ".ecsv":
+                path.write_bytes(ecsv_bytes(table))
+            else:
+                table.write(path)
 
     def finish(self, result: Mapping[str, Any], report: Report) -> Outcome:
         """Draw the report, and publish the run with `result` as the body of `result.json`."""
+        header = {**self._header, "inputs": self.inputs()}
+        self._store_tables(report.simulated)
         with progress("Drawing the report"):
-            page, images = report.render(self._header)
+            page, images = report.render(header)
         for name, image in images.items():
             self.folder.file(name).write_bytes(image)
         self._page.write_text(page, encoding="utf-8")
         summary = {"answer": report.answer, "notes": report.notes, "simulated": report.simulated}
-        self.folder.commit({**self._header, **summary, **result})
-        return Outcome(report.answer, tuple(report.notes), self.folder.path / REPORT_FILE)
+        unfinished = self.folder.commit({**header, **summary, **result})
+        kept = [
+            f"Saved work of another job is kept in {path}. Delete it if it is not needed."
+            for path in unfinished
+        ]
+        return Outcome(report.answer, (*report.notes, *kept), self.folder.path / REPORT_FILE)
 
 
 @contextmanager
@@ -72,4 +103,6 @@ def start_run(command: str, config: Config, out: Path, overwrite: bool = False) 
     """Hold the folder `out` for a run. It is left as it was unless the run calls `finish`."""
     with claim_folder(out, overwrite=overwrite, inputs=config.paths()) as folder:
         fetch_promised(config.paths())
-        yield Run(command, config, folder)
+        run = Run(command, config, folder)
+        with folder.inputs.recording():
+            yield run

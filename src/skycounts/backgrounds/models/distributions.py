@@ -1,13 +1,13 @@
 """Distributions of the counts in an aperture: probabilities of whole numbers, one for each bin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Protocol, Self
 
 import numpy as np
 from scipy.special import betaln, gammaln, log_ndtr, logsumexp, ndtri_exp, xlogy
 
-from skycounts.core.arrays import Floats, Ints, frozen
+from skycounts.core.arrays import Bools, Floats, Ints, frozen
 
 _POISSON_SHAPE = 1e12  # a gamma factor this narrow is 1, to one part in a million
 _POINTS = 2048  # of the integral over the cell of a count
@@ -61,6 +61,8 @@ class PoissonMixture:
         Shape (components,). The weights sum to 1.
     means
         In counts, shape (components, bins).
+    unlisted
+        Whether each component holds a source that no catalogue lists. By default none does.
 
     Examples
     --------
@@ -72,12 +74,23 @@ class PoissonMixture:
     weights: Floats
     means: Floats
     shapes: Floats
+    unlisted: Bools | None = None
 
     @classmethod
     def single(cls, mean: Floats, scatter: float = 0.0) -> Self:
         """Poisson bins about `mean`, times a factor with the standard deviation `scatter`."""
         shape = 1 / max(scatter**2, 1 / _POISSON_SHAPE)
         return cls(np.ones(1), np.array(mean, dtype=float, ndmin=2), np.full(1, shape))
+
+    def without_sources(self) -> Self:
+        """The mixture of those components that hold no unlisted source."""
+        if self.unlisted is None:
+            return self
+        weights, means, shapes = (
+            x[~self.unlisted] for x in (self.weights, self.means, self.shapes)
+        )
+        weights = weights / weights.sum()
+        return replace(self, weights=weights, means=means, shapes=shapes, unlisted=None)
 
     @property
     def mean(self) -> Floats:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -61,6 +61,8 @@ class Score:
 class BackgroundModel(ABC):
     """A way to predict an aperture's counts from the sky around it. Subclasses write `predict`."""
 
+    in_paper: ClassVar[bool] = False  # if all models are, they are compared as the paper does
+
     @abstractmethod
     def predict(self, samples: ApertureSamples, centers: PositionLike) -> Predictions:
         """One distribution for each aperture at the ICRS unit vectors `centers`, shape (3, n).
@@ -99,6 +101,7 @@ class E1(BackgroundModel):
     A count that no sample reached has probability 0, unless `floor` sets a least probability.
     """
 
+    in_paper = True
     floor: float | None = None
 
     def __post_init__(self) -> None:
@@ -131,6 +134,8 @@ class E2(BackgroundModel):
     it is a certainty: the direction is left out if the target agrees, and rules it out if not.
     Its prediction, which the fair score takes, is the Gaussian rounded to whole counts.
     """
+
+    in_paper = True
 
     def predict(self, samples: ApertureSamples, centers: PositionLike) -> Predictions:
         return [RoundedGaussians(samples.mean[None], samples.covariance)] * as_centers(

@@ -48,11 +48,17 @@ class _Places:
     flat: Floats  # the diffuse counts of each bin, if the field were uniform
     levels: Floats
     light: Floats  # of the catalogue's sources
+    light_error: Floats  # of its total, from the sources that the apertures hide
 
     @classmethod
     def at(cls, centers: Floats, diffuse: DiffuseMap, samples: ApertureSamples) -> "_Places":
-        light = samples.source_light.in_circles(centers, samples.sampling.aperture_radius)
-        return cls(diffuse.spectrum * diffuse.exposure(centers), diffuse.levels(centers), light)
+        sources, radius = samples.source_light, samples.sampling.aperture_radius
+        flat, light = (
+            diffuse.spectrum * diffuse.exposure(centers),
+            sources.in_circles(centers, radius),
+        )
+        error = sources.uncertain_part().in_circles(centers, radius).sum(axis=1)
+        return cls(flat, diffuse.levels(centers), light, error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +89,7 @@ class _Fit:
         smooth = self.weights * (_SOURCE == 0)
         scatter = np.where(_SOURCE > 0, np.sqrt(smooth @ _SCATTER**2 / smooth.sum()), _SCATTER)
         variance = (scatter * diffuse.sum(axis=1)[:, None]) ** 2 + (0.3 * source.sum(axis=1)) ** 2
-        variance += (LIGHT_ERROR * places.light.sum(axis=1)[:, None]) ** 2
+        variance += ((LIGHT_ERROR * places.light.sum(axis=1)) ** 2 + places.light_error**2)[:, None]
         return means, means.sum(axis=2) ** 2 / variance
 
 
@@ -135,6 +141,9 @@ def _fit_scatter(fit: _Fit, places: _Places, counts: Floats, repeats: float) -> 
 class Recommended(BackgroundModel):
     """A mixture of Poissons about a local estimate of the background.
 
+    Every point source of the catalogue is background, also inside the aperture. Its brightness
+    comes from the photons outside the aperture alone.
+
     Parameters
     ----------
     guard_radius
@@ -161,7 +170,10 @@ class Recommended(BackgroundModel):
         fit = _fit_mean(training, counts, samples.bins.centers, repeats)
         fit = _fit_scatter(fit, training, counts, repeats)
         means, shapes = fit.components(_Places.at(as_centers(centers), diffuse, samples))
-        return [PoissonMixture(fit.weights, *place) for place in zip(means, shapes, strict=True)]
+        return [
+            PoissonMixture(fit.weights, *place, _SOURCE > 0)
+            for place in zip(means, shapes, strict=True)
+        ]
 
     def at_target(self, samples: ApertureSamples) -> PoissonMixture:
         distribution = super().at_target(samples)
@@ -175,8 +187,20 @@ class Recommended(BackgroundModel):
         """What a reader must know about the distribution at the target."""
         if (catalog := samples.catalog) is None:
             return ()
-        gaps = separation(catalog.directions, samples.field.center) - catalog.extent
-        return tuple(
-            f"{catalog.names[row]} lies in the aperture. Its light is not in the recommended model."
-            for row in np.flatnonzero(gaps < samples.sampling.aperture_radius)
-        )
+        center, radius = samples.field.center, samples.sampling.aperture_radius
+        distances, notes = separation(catalog.directions, center), []
+        for row in np.flatnonzero(distances - catalog.extent < radius):
+            if catalog.extent[row] > 0:
+                notes.append(
+                    f"{catalog.names[row]} is extended, and reaches the aperture. The recommended "
+                    "model holds its light only as far as it brightens the sky around."
+                )
+                continue
+            source = samples.without(center).source_light.only(catalog.directions[:, row])
+            notes.append(
+                f"{catalog.names[row]} lies in the aperture, {distances[row]:.2f} deg from its "
+                "centre. The recommended model counts it as background: about "
+                f"{source.in_circles(center[:, None], radius).sum():,.0f} photons, judged by its "
+                "light outside the aperture. If it is the signal, take it out of the catalogue."
+            )
+        return tuple(notes)

@@ -41,6 +41,8 @@ class FT(BackgroundModel):
         The stages of the fit. By default, the paper's.
     """
 
+    in_paper = True
+
     def __init__(
         self, field: BinnedField, sources: Iterable[Source], procedure: Procedure | None = None
     ) -> None:
@@ -76,7 +78,7 @@ class FT(BackgroundModel):
             "n_free_with_diffuse": all_free,
             "bic_with_diffuse": criteria.bic(log_likelihood, all_free, len(expected)),
             "aic_with_diffuse": criteria.aic(log_likelihood, all_free),
-            "free_sources": [name for name in fit.free if not fit[name].source.is_diffuse],
+            "free_sources": [s.name for s in fit.sources if s.spectrum.free and not s.is_diffuse],
             "n_new_sources": len(fit.new_sources),
             "masked_pixel_share": fit.field.masked_share,
         }

@@ -14,13 +14,13 @@ from skycounts.backgrounds.fair_score import FairScores
 from skycounts.backgrounds.survey import ALL, Survey
 from skycounts.commands.background.aperture_settings import load_targets
 from skycounts.commands.background.settings import BackgroundConfig
-from skycounts.commands.background.survey_job import TargetJob
+from skycounts.commands.background.survey_job import TargetJob, TargetResult
 from skycounts.commands.background.survey_tables import store_backgrounds, store_survey
 from skycounts.commands.background.target_data import TargetReader
 from skycounts.commands.lat.template_inputs import selection_for
 from skycounts.commands.run import Outcome, Run, start_run
-from skycounts.core.errors import InputError, about
-from skycounts.core.parallel.jobs import Workers, workers
+from skycounts.core.errors import InputError, SkycountsError, about
+from skycounts.core.parallel.jobs import Workers
 from skycounts.core.progress import progress
 from skycounts.report.background import survey as pages
 from skycounts.report.background.fair_score import fair_score_section
@@ -48,7 +48,7 @@ def run_background(
 ) -> Outcome:
     with (
         start_run("background", config, out, overwrite) as run,
-        workers(scheduler, run.checkpoints()) as pool,
+        run.workers(scheduler) as pool,
     ):
         reader = open_reader(config)
         findings = compare_at(run, config, reader, chosen_targets(config, reader), pool)
@@ -102,22 +102,24 @@ def compare_at(
     pool: Workers,
     shown: Collection[str] = (),
     uncounted: Collection[str] = (),
+    plain: bool = False,
 ) -> Findings:
     """Compare the models at each target, and write the tables and the outliers' pages.
 
     The targets `shown` appear in the report as outliers do; those `uncounted` are in no set.
+    With `plain`, the paper's comparison gives the answer whatever the models.
     """
     detailed = len(targets) <= _MOST_DETAILED and not shown
-    job = TargetJob(config, reader, detailed)
+    job = TargetJob(config, reader, detailed, plain)
     if not any(reader.covers(target.cone(reader.sampling.field_radius)) for target in targets):
         with about(f"target '{targets[0].name}'"):
             reader.require_coverage(targets[0].cone(reader.sampling.field_radius))
 
     job.prepare(targets, run.checkpoints())
-    done = pool.map("target", lambda: job, targets, "Comparing the models")
+    done = pool.attempt("target", lambda: job, targets, "Comparing the models")
     outcomes = {target.name: outcome for target, outcome in zip(targets, done, strict=True)}
-    failures = {name: reason for name, reason in outcomes.items() if isinstance(reason, str)}
-    records = {name: record for name, record in outcomes.items() if not isinstance(record, str)}
+    failures = {name: str(out) for name, out in outcomes.items() if isinstance(out, SkycountsError)}
+    records = {name: out for name, out in outcomes.items() if isinstance(out, TargetResult)}
     if not records:
         shutil.rmtree(run.checkpoints())  # nothing in it is worth resuming
         raise InputError(f"target '{targets[0].name}': {failures[targets[0].name]}")
@@ -126,7 +128,7 @@ def compare_at(
     survey = Survey(comparisons, sets, failures)
     scores = [record.fair for name, record in records.items() if name in sets and record.fair]
     fair = FairScores.joined(scores) if scores else None
-    result = store_backgrounds(run, comparisons)
+    result = store_backgrounds(run, comparisons, reader.simulated)
     store_survey(run, survey, targets, records, fair, result)
     notes = list(dict.fromkeys(note for record in records.values() for note in record.notes))
     if count := sum(record.unconverged_predictions for record in records.values()):

@@ -18,6 +18,7 @@ from skycounts.commands.background.settings import BackgroundConfig
 from skycounts.commands.background.target_data import TargetData, TargetReader
 from skycounts.commands.lat.template_inputs import ConfiguredSources, TemplateFitter
 from skycounts.core.errors import InputError
+from skycounts.core.runs.tables import SIMULATED, ecsv_bytes
 from skycounts.emission.sources.model_xml import write_model_xml
 from skycounts.report.background.target import target_section
 from skycounts.report.lat.template_fit import template_sections
@@ -45,12 +46,14 @@ class TargetResult:
 class TargetJob:
     """Turns a target into its result, or into the reason why it has none."""
 
-    def __init__(self, config: BackgroundConfig, reader: TargetReader, detailed: bool) -> None:
-        self._config, self._reader, self._detailed = config, reader, detailed
+    def __init__(
+        self, config: BackgroundConfig, reader: TargetReader, detailed: bool, plain: bool
+    ) -> None:
+        self._config, self._reader, self._detailed, self._plain = config, reader, detailed, plain
         self._thread = threading.local()  # WCS objects and caches cannot be shared between threads
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TargetJob, (self._config, self._reader, self._detailed)
+        return TargetJob, (self._config, self._reader, self._detailed, self._plain)
 
     def prepare(self, targets: Sequence[Target], scratch: Path) -> None:
         """Refuse a bad sky model once, and do what all targets share."""
@@ -65,16 +68,16 @@ class TargetJob:
             self._thread.sources = ConfiguredSources(self._config, settings, reader.catalog)
         return TemplateFitter(reader.observation, self._thread.sources, settings, reader.bins)
 
-    def __call__(self, target: Target) -> TargetResult | str:
+    def __call__(self, target: Target) -> TargetResult | InputError:
         if not hasattr(self._thread, "reader"):
             self._thread.reader = self._reader.twin()
         reader, fitter = self._thread.reader, self._fitter(self._thread.reader)
         try:
             return self._analyse(target, reader.around(target), fitter)
         except InputError as error:
-            return str(error)
+            return InputError(str(error))  # without the frames, and the photons that they hold
         except (ArithmeticError, np.linalg.LinAlgError) as error:
-            return f"the calculation broke down: {error}."
+            return InputError(f"the calculation broke down: {error}.")
 
     def _analyse(
         self, target: Target, data: TargetData, fitter: TemplateFitter | None
@@ -88,7 +91,7 @@ class TargetJob:
                 models[name] = template
             elif settings:
                 models[name] = settings.build()
-        comparison = compare_backgrounds(samples, models)
+        comparison = compare_backgrounds(samples, models, plain=self._plain)
         fair, exposure = self._fair_scores(samples, models, comparison), {}
         if (instrument := data.instrument) and self._config.data.has_exposure:
             values = instrument.exposure(samples.field.center[:, None], samples.bins.centers)[:, 0]
@@ -97,7 +100,7 @@ class TargetJob:
         files = {}
         if template and self._detailed:
             fit, title = template.fit, f"The template model at {target.name}"
-            radius, files = samples.sampling.aperture_radius, _files_of(fit)
+            radius, files = samples.sampling.aperture_radius, _files_of(fit, self._reader.simulated)
             sections += template_sections(fit, ResidualMaps.of(fit), title, radius)
         # What only the figures and the fair score need would fill a large survey's memory.
         scores = {
@@ -122,7 +125,8 @@ class TargetJob:
             for name, model in models.items()
         }
         predictions = {
-            name: comparison.scores[name].prediction or model.at_target(samples)
+            name: (not isinstance(model, E1) and comparison.scores[name].prediction)
+            or model.at_target(samples)
             for name, model in models.items()
         }
         scores = [fair_score_at_target(samples, predictions, seed)]
@@ -131,9 +135,10 @@ class TargetJob:
         return FairScores.joined(scores)
 
 
-def _files_of(fit: TemplateFit) -> dict[str, bytes]:
+def _files_of(fit: TemplateFit, simulated: bool) -> dict[str, bytes]:
+    table, remark = fit.table(), "" if fit.converged else "THE FIT DID NOT CONVERGE."
+    if simulated:
+        table.meta[SIMULATED], remark = True, f"Fitted to simulated photons. {remark}"
     with TemporaryDirectory() as folder:
-        fit.table().write(Path(folder, "sources.ecsv"))
-        remark = "" if fit.converged else "THE FIT DID NOT CONVERGE."
-        write_model_xml(fit.sources, Path(folder, "model.xml"), remark)
-        return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+        write_model_xml(fit.sources, model := Path(folder, "model.xml"), remark)
+        return {"sources.ecsv": ecsv_bytes(table), "model.xml": model.read_bytes()}

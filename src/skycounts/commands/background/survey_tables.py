@@ -1,7 +1,4 @@
-"""The tables of `skycounts background`, and their part of `result.json`.
-
-Each table starts with a number, because ECSV takes a line that starts with # for a comment.
-"""
+"""The tables of `skycounts background`, and their part of `result.json`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -16,6 +13,7 @@ from skycounts.backgrounds.survey import CRITERIA, STRENGTHS, Survey
 from skycounts.commands.background.survey_job import TargetResult
 from skycounts.commands.run import Run
 from skycounts.core.parallel.threads import pieces
+from skycounts.core.runs.tables import SIMULATED, one_line
 from skycounts.sky.frames import rotate
 from skycounts.sky.sphere import lon_lat, unit_vectors
 from skycounts.sky.targets import Target
@@ -23,7 +21,9 @@ from skycounts.sky.targets import Target
 _Numbered = list[tuple[int, tuple[str, BackgroundComparison]]]
 
 
-def store_backgrounds(run: Run, comparisons: Mapping[str, BackgroundComparison]) -> dict[str, Any]:
+def store_backgrounds(
+    run: Run, comparisons: Mapping[str, BackgroundComparison], simulated: bool = False
+) -> dict[str, Any]:
     """Write the tables of `comparisons`, and return their part of `result.json`."""
     numbered = list(enumerate(comparisons.items(), 1))
     scores = [
@@ -41,7 +41,7 @@ def store_backgrounds(run: Run, comparisons: Mapping[str, BackgroundComparison])
         for model, score in result.scores.items()
     ]
     run.write_table("scores.ecsv", Table(scores))
-    _store_distributions(run, numbered)
+    _store_distributions(run, numbered, simulated)
     first = next(iter(comparisons.values()))
     return {
         "energy_edges_gev": first.bins.edges / 1e3,
@@ -50,14 +50,17 @@ def store_backgrounds(run: Run, comparisons: Mapping[str, BackgroundComparison])
     }
 
 
-def _store_distributions(run: Run, numbered: _Numbered) -> None:
-    """In pieces, because a survey has a thousand rows for each target."""
+def _store_distributions(run: Run, numbered: _Numbered, simulated: bool) -> None:
+    """In pieces, because a survey has a thousand rows for each target.
+
+    A row starts with a number, because ECSV takes a line that starts with # for a comment.
+    """
 
     def rows(number: int, name: str, result: BackgroundComparison) -> list[np.ndarray]:
         total = np.flatnonzero(result.total_histogram)
         bins, counts = np.nonzero(result.histograms)
         found = np.r_[result.total_histogram[total], result.histograms[bins, counts]]
-        labels = np.full(len(found), number), np.full(len(found), name)
+        labels = np.full(len(found), number), np.full(len(found), one_line(name))
         return [*labels, np.r_[0 * total, bins + 1], np.r_[total, counts], found / result.n_samples]
 
     names = "number", "target", "bin", "count", "probability"
@@ -65,6 +68,7 @@ def _store_distributions(run: Run, numbered: _Numbered) -> None:
         for piece in pieces(len(numbered), 20):
             columns = zip(*(rows(number, *item) for number, item in numbered[piece]), strict=True)
             table = Table([np.concatenate(column) for column in columns], names=names)
+            table.meta = {SIMULATED: True} if simulated else {}
             table.write(file, format="ascii.no_header" if piece.start else "ascii.ecsv")
 
 
@@ -101,6 +105,8 @@ def _targets(survey: Survey, targets: Sequence[Target]) -> Table:
     table["name"], table["set"] = names, [sets.get(name, "") for name in names]
     table["winner"] = [winners.get(name) or "" for name in names]
     table["left_out"] = [left_out.get(name, "") for name in names]
+    best = {name: result.best for name, result in survey.comparisons.items()}
+    table["best"] = [best.get(name) or "" for name in names]
     return table
 
 

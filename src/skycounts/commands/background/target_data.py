@@ -62,7 +62,13 @@ class TargetReader:
         usual = Selection(energy=selection.energy * u.MeV, max_zenith=selection.max_zenith)
         if cuts := [key for key, value in selection if value != getattr(usual, key)]:
             raise InputError(f"selection.{cuts[0]} cannot be applied to a cube. Remove it.")
-        cube = read_cube(path, self._data.cube_frame)
+        cube = read_cube(path, self._data.cube_frame, must_agree=True)
+        zenith = cube.cuts.zenith[1]
+        if selection.max_zenith not in (Selection().max_zenith, zenith):
+            raise InputError(
+                f"it holds zenith angles up to {zenith:g} deg, and cannot be cut to "
+                f"{selection.max_zenith:g} deg. Remove selection.max_zenith."
+            )
         if cube.grid.pixel_size > self.sampling.aperture_radius * 1.001:
             raise InputError(
                 f"its pixels of {cube.grid.pixel_size:.3g} deg are wider than the aperture's "

@@ -51,6 +51,10 @@ class Settings(BaseModel):
                     raise unknown("key", key, cls.model_fields)
         return content
 
+    def paths(self) -> list[Path]:
+        """Every file and folder that is named."""
+        return list(dict.fromkeys(_paths_in(self)))
+
     @classmethod
     def _spelled_out(cls, content: Any) -> Any:
         """Override this to accept a short form."""
@@ -85,10 +89,6 @@ class Config(Settings):
         yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
         yaml.width = 4096
         yaml.dump(self.model_dump(mode="json", exclude_none=True), path)
-
-    def paths(self) -> list[Path]:
-        """Every file and folder that is named."""
-        return list(dict.fromkeys(_paths_in(self)))
 
     def input_files(self) -> list[Path]:
         return [path for path in self.paths() if path.is_file()]

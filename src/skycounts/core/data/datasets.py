@@ -50,10 +50,16 @@ class DataSet:
 
     def installed(self, part: str) -> Path | None:
         """The user's own folder, if the set's variable names one that holds `part`."""
-        named = os.environ.get(self.variable or "")
-        return (
-            Path(named).expanduser() if named and Path(named, part).expanduser().exists() else None
-        )
+        if not (named := os.environ.get(self.variable or "")):
+            return None
+        folder = Path(named).expanduser()
+        if part:
+            return folder if (folder / part).exists() else None
+        # Another mission's CALDB is a folder too. Ours may be named at any of its levels.
+        tails = (Path(name).parts[start:] for name in self.files for start in range(5))
+        roots = folder, folder / str(self.variable)
+        found = any(root.joinpath(*tail).is_file() for tail in tails for root in roots)
+        return folder if found else None
 
     def present(self, name: str) -> bool:
         path = self.folder / name
@@ -64,7 +70,7 @@ class DataSet:
         if self.pattern:
             weeks = list(self.folder.glob("*.fits"))
             state = f"{len(weeks)} weeks here, {sum(f.stat().st_size for f in weeks) / 1e6:.0f} MB"
-        elif named := self.installed(next(iter(self.files))):
+        elif named := self.installed(""):
             state = f"{size / 1e6:.1f} MB; found in {named}"
         else:
             here = sum(map(self.present, self.files))
@@ -121,3 +127,13 @@ def promised(path: Path) -> list[Path]:
         for file in list(PROMISED)
         if file.is_relative_to(path) or fnmatchcase(str(file), str(path))
     ]
+
+
+def require_intact(path: Path, sha256: str) -> None:
+    """Refuse a file of a data set that is not the one that was pinned."""
+    if path in PROMISED:
+        chosen, name = PROMISED[path]
+        if sha256 != chosen.files[name].sha256:
+            raise InputError(
+                f"{path} is damaged, or was changed. `skycounts data fetch {chosen.name}` mends it."
+            )

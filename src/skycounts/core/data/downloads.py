@@ -4,7 +4,10 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from email.utils import parsedate_to_datetime
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from skycounts.core.data.datasets import PROMISED, DataSet, locate, promised
 from skycounts.core.errors import InputError
@@ -28,28 +31,76 @@ class _Bar:
     reset = close = staticmethod(lambda: None)
 
 
-def download(chosen: DataSet, names: Sequence[str]) -> None:
-    """Fetch these files, unless they are here with the right checksum."""
-    import pooch
+def download(
+    chosen: DataSet, names: Sequence[str], check: Callable[[Path], None] | None = None
+) -> None:
+    """Fetch these files, unless they are here with the right checksum.
+
+    Weekly files have none. Each is fetched if the server's differs, and kept if `check` passes.
+    """
     import requests
 
-    pins = {name: chosen.files[name].sha256 if chosen.files else None for name in names}
     sizes = {name: chosen.files[name].size if chosen.files else 1 for name in names}
     print(f"Fetching {len(names)} of the files of {chosen.describe()}", file=sys.stderr)
-    pooch.get_logger().setLevel(logging.WARNING)
-    store = pooch.create(chosen.folder, chosen.url, registry=pins, retry_if_failed=_RETRIES)
     with progress(f"Downloading {chosen.name}", sum(sizes.values())) as advance:
         for name in names:
-            downloader = pooch.HTTPDownloader(_Bar(advance, sizes[name]), 2**16, timeout=_TIMEOUT)
             try:
-                store.fetch(name, downloader=downloader)
+                if chosen.files:
+                    _fetch(chosen, name, name, _Bar(advance, sizes[name]))
+                elif _is_current(chosen, name):
+                    advance(1)
+                else:  # the old copy stays until the new one is known to be whole
+                    (new := chosen.folder / f".{name}.new").unlink(missing_ok=True)
+                    try:
+                        _fetch(chosen, name, new.name, _Bar(advance, 1))
+                        if check:
+                            check(new)
+                        new.replace(chosen.folder / name)
+                    finally:
+                        new.unlink(missing_ok=True)
             except requests.RequestException as error:
                 raise _unreachable(chosen, name, error) from error
-            except ValueError as error:
-                raise InputError(
-                    f"{chosen.url}{name} arrived with the wrong checksum, and was not kept. "
-                    "A proxy may be changing it, or it has changed at its source."
-                ) from error
+
+
+def _fetch(chosen: DataSet, name: str, local_name: str, bar: _Bar) -> None:
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    pin = {local_name: chosen.files[name].sha256 if chosen.files else None}
+    urls = {local_name: chosen.url + name}
+    store = pooch.create(chosen.folder, "", registry=pin, urls=urls, retry_if_failed=_RETRIES)
+    downloader = pooch.HTTPDownloader(bar, 2**16, timeout=_TIMEOUT)
+    try:
+        store.fetch(local_name, downloader=partial(_as_ordinary_file, downloader))
+    except OSError:  # as are the errors of requests, some of which are also a ValueError
+        raise
+    except ValueError as error:
+        raise InputError(
+            f"{chosen.url}{name} arrived with the wrong checksum, and was not kept. "
+            "A proxy may be changing it, or it has changed at its source."
+        ) from error
+
+
+def _as_ordinary_file(downloader: Any, url: str, scratch: str, store: Any) -> None:
+    """Only its owner can read pooch's scratch file. A new one follows the umask."""
+    Path(scratch).unlink()
+    downloader(url, scratch, store)
+
+
+def _is_current(chosen: DataSet, name: str) -> bool:
+    """A week's file grows under one name until the week is over."""
+    import requests
+
+    if not (path := chosen.folder / name).is_file():
+        return False
+    plain, here = {"Accept-Encoding": "identity"}, path.stat()
+    with requests.get(chosen.url + name, headers=plain, stream=True, timeout=_TIMEOUT) as answer:
+        answer.raise_for_status()
+    try:
+        changed = parsedate_to_datetime(answer.headers.get("Last-Modified", "")).timestamp()
+    except ValueError:
+        changed = 0
+    return answer.headers.get("Content-Length") == str(here.st_size) and changed <= here.st_mtime
 
 
 def _unreachable(chosen: DataSet, name: str, error: Exception) -> InputError:

@@ -4,7 +4,9 @@ import hashlib
 import io
 import pickle
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -45,12 +47,46 @@ def load_result(path: Path) -> Any:
         return None
 
 
+class _Describer(pickle.Pickler):
+    """Writes functions as their code, and leaves out what objects have merely cached."""
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, FunctionType) and "<" in item.__qualname__:  # it has no importable name
+            closure = [cell.cell_contents for cell in item.__closure__ or ()]
+            return list, (), (item.__code__, item.__defaults__, closure)
+        if isinstance(item, CodeType):
+            return list, (), (item.co_code, item.co_consts, item.co_names)
+        kind: Any = type(item)
+        if kind.__module__.startswith("skycounts.") and kind.__reduce__ is object.__reduce__:
+            cached = (k for k in dir(kind) if isinstance(getattr(kind, k, None), cached_property))
+            if (names := set(cached)) and hasattr(item, "__dict__"):
+                return list, (), (kind, {k: v for k, v in vars(item).items() if k not in names})
+        return NotImplemented
+
+
+def fingerprint(*items: object) -> str:
+    """A name for the content of `items`. Equal names mean equal content."""
+    _Describer(description := io.BytesIO()).dump(items)
+    return hashlib.sha256(description.getbuffer()).hexdigest()[:32]
+
+
 def remembered(function: Callable[[Floats], Floats], folder: Path) -> Callable[[Floats], Floats]:
-    """`function`, with its results kept in `folder` under the hash of their argument."""
+    """`function`, with its results kept in `folder` under the hash of their argument.
+
+    The first call is always made, and its result enters every hash. So the likelihood of other
+    data, or of another model, never gets these results.
+    """
     folder.mkdir(parents=True, exist_ok=True)
+    signature = b""
 
     def replay(argument: Floats) -> Floats:
-        path = folder / f"{hashlib.sha256(argument.tobytes()).hexdigest()}.npz"
+        nonlocal signature
+        if not signature:
+            values = function(argument)
+            if np.isfinite(values).any():  # or else they tell no function from another
+                signature = hashlib.sha256(argument.tobytes() + values.tobytes()).digest()
+            return values
+        path = folder / f"{hashlib.sha256(signature + argument.tobytes()).hexdigest()}.npz"
         if (saved := load_result(path)) is None:
             save_result(path, saved := function(argument))
         return np.asarray(saved)

@@ -7,6 +7,7 @@ from typing import Any
 
 from skycounts.core.errors import unknown
 from skycounts.core.runs.results import read_result
+from skycounts.core.runs.tables import read_ecsv
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +35,10 @@ class SavedRun:
         """One of the run's ECSV files, or the first table of a FITS file, as an astropy Table."""
         from astropy.table import Table
 
-        return Table.read(self.path(name), **({"hdu": 1} if name.endswith(".fits") else {}))
+        path = self.path(name)
+        if path.suffix == ".ecsv":
+            return read_ecsv(path)
+        return Table.read(path, **({"hdu": 1} if path.suffix == ".fits" else {}))
 
     def __repr__(self) -> str:
         return f"<skycounts {self.result['command']} in {self.folder}: {self.result['answer']}>"

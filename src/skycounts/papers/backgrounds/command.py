@@ -15,7 +15,6 @@ from skycounts.commands.lat.template_inputs import ConfiguredSources
 from skycounts.commands.run import Outcome, start_run
 from skycounts.commands.settings.lat import PAPER_TIME, InstrumentData
 from skycounts.core.errors import about
-from skycounts.core.parallel.jobs import workers
 from skycounts.emission.diffuse.cubes import MapCube
 from skycounts.lat.simulate.files import write_simulated_photons
 from skycounts.lat.simulate.photons import PhotonSimulator
@@ -44,7 +43,7 @@ def run_paper_backgrounds(
 ) -> PaperOutcome:
     with (
         start_run("paper backgrounds", config, out, overwrite) as run,
-        workers(scheduler, run.checkpoints()) as pool,
+        run.workers(scheduler) as pool,
     ):
         if config.targets:
             read_targets(config.targets)  # a bad table is refused before the simulation
@@ -54,9 +53,8 @@ def run_paper_backgrounds(
         shown = [_among(given, outlier) for outlier in OUTLIERS]
         added = [target for target in shown if target not in given]
         names = [target.name for target in shown]
-        found = compare_at(
-            run, settings, reader, given + added, pool, names, [target.name for target in added]
-        )
+        uncounted = [target.name for target in added]
+        found = compare_at(run, settings, reader, given + added, pool, names, uncounted, plain=True)
         tables = paper_tables(found.survey, reader.simulated)
         sections = [
             *(Section(title, [table]) for title, table in tables.items()),

@@ -34,6 +34,8 @@ def _left_out(survey: Survey) -> list[Section]:
 
 def _answer(survey: Survey, fair: FairScores | None) -> str:
     sentences = [survey.verdict, *([fair.verdict] if fair else [])]
+    if not survey.is_plain:  # many apertures say more than one, and a mean more than a tally
+        sentences.reverse()
     if survey.failures:
         sentences.append(f"{len(survey.failures):,} more FAILED, and enter no figure.")
     if count := len(survey.left_out) - len(survey.failures):
@@ -77,7 +79,7 @@ def survey_report(
         name, reason = next(iter(survey.left_out.items()))
         notes.append(f"The report lists the targets that are left out. The first, {name}: {reason}")
     sections = [
-        Section("The winners", [_winners(survey), READING]),
+        Section("The winners", [_winners(survey)]),
         *(_set_section(survey, name, i) for i, name in enumerate(survey.members) if survey.pairs),
         *more,
         *_left_out(survey),
@@ -100,7 +102,8 @@ def _set_section(survey: Survey, name: str, order: int) -> Section:
         f"The share of the {len(survey.members[name]):,} targets in each category of evidence: a "
         "difference below 2 is weak, from 2 positive, from 6 strong and from 10 very strong."
     )
-    blocks: list[str | TextTable | Plot] = [reading, TextTable(("Pair", *EVIDENCE_HEADER), rows)]
+    table = TextTable(("Pair", *EVIDENCE_HEADER), rows)
+    blocks: list[str | TextTable | Plot] = [reading, table, READING]
     if order < _MOST_SETS_DRAWN:
         blocks.append(_histograms(survey, name))
     return Section("The evidence" if name == ALL else f"The evidence in set {name}", blocks)
@@ -161,13 +164,13 @@ def _winners(survey: Survey) -> Plot:
         axes.invert_xaxis()
     axes.grid(color=GREY, lw=0.5)
     for order, model in enumerate([*survey.models, None]):
-        if (won := np.array([result.winner == model for result in results])).any():
+        if (won := np.array([result.best == model for result in results])).any():
             marker, shade = ("os^Dv*"[order % 6], color(order)) if model else ("x", "black")
             label, size = literal(f"{model or 'none'} ({won.sum()})"), 5 if len(lon) < 500 else 2.5
             axes.plot(lon[won], lat[won], marker, color=shade, ms=size, label=label)
     if results:
         figure.legend(loc="upper center", ncols=7)
-    return Plot("winners", figure, "The model with the lowest BIC, in Galactic coordinates.")
+    return Plot("winners", figure, f"The model with the {survey.measure}, in Galactic coordinates.")
 
 
 def outliers_section(survey: Survey, files: Mapping[str, str], delta_bic: float) -> Section:

@@ -13,9 +13,15 @@ from skycounts.report.page import Plot, Section, TextTable, number
 
 _MAX_PANELS = 32
 READING = (
-    "ln L is the log-likelihood of the target's counts in all energy bins; lower BIC and AIC are "
-    "better. E2 is a probability density, while the other models are probabilities. In a bin "
-    "that is nearly always empty its density exceeds 1, which favours E2."
+    "This is the paper's comparison. ln L is the log-likelihood of the target's counts in all "
+    "energy bins; lower BIC and AIC are better. E2 is a probability density, while the other "
+    "models are probabilities. In a bin that is nearly always empty its density exceeds 1, which "
+    "favours E2."
+)
+_FAIR_READING = (
+    "The answer rests on these: each model is built without the target's photons, and gives the "
+    "probability of its whole counts. One aperture says little about a model; the fair score "
+    "tests it on hundreds."
 )
 
 
@@ -45,8 +51,14 @@ def score_blocks(result: BackgroundComparison) -> list[str | TextTable | Plot]:
         f"sample {result.mean.sum():.1f} on average. The {result.n_samples:,} samples cover about "
         f"{result.independent_apertures:.0f} independent apertures within {result.field}."
     )
+    chances = [(model, number(value)) for model, value in (result.log_probabilities or {}).items()]
+    fair: list[str | TextTable] = [
+        TextTable(("Model", "ln P of these counts"), chances),
+        _FAIR_READING,
+    ]
     return [
         summary,
+        *(fair if chances else []),
         TextTable(("Model", "ln L", "Free parameters", "BIC", "AIC"), scores),
         *([TextTable(pair_header, pairs)] if pairs else []),
         READING,

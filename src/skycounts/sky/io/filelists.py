@@ -8,6 +8,7 @@ from pathlib import Path
 
 from skycounts.core.data.datasets import PREFIX
 from skycounts.core.errors import InputError, about
+from skycounts.core.runs.inputs import expand_variables
 
 FileNames = str | Path | Iterable[str | Path]
 
@@ -25,7 +26,8 @@ def resolve_path(name: str | Path, base: Path) -> Path:
         from skycounts.core.data.downloads import data_path
 
         return data_path(str(name))
-    return base / os.path.expanduser(os.path.expandvars(name))  # noqa: PTH111  (Path raises on ~x)
+    name = expand_variables(str(name))
+    return base / os.path.expanduser(name)  # noqa: PTH111  (Path raises on ~x)
 
 
 def expand_files(names: FileNames, base: Path = Path()) -> list[Path]:
