@@ -7,6 +7,7 @@ import numpy as np
 from astropy import units as u
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
+from astropy.table import Table
 from scipy.special import ndtr
 
 from skycounts.emission.diffuse.cubes import read_map_cube, read_spectrum_table
@@ -15,6 +16,7 @@ from skycounts.emission.sources.spatial_forms import Point
 from skycounts.emission.sources.spectral_forms import Spectrum
 from skycounts.lat.folding.local_response import Channel, LocalResponse
 from skycounts.lat.simulate.photons import PhotonSimulator
+from skycounts.sky.catalog import read_catalog
 from skycounts.sky.energy import EnergyBins
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.maps.wcs import WcsGrid
@@ -40,7 +42,7 @@ class ToyInstrument:
     resolution: float = 0.08
 
     notes = ()
-    exposure_cube = livetime = None
+    exposure_cube = psf_table = livetime = None
 
     @property
     def cuts(self):
@@ -130,6 +132,43 @@ def write_isotropic(path, scale=1.0):
     energy = np.geomspace(50, 1e6, 20)
     np.savetxt(path, np.c_[energy, scale * 7e-10 * (energy / 1e3) ** -2.3, 0 * energy])
     return path
+
+
+def write_catalog(path, release=4, **changes):
+    kinds = ["PowerLaw", "LogParabola", "PLSuperExpCutoff", "PowerLaw", "PowerLaw", "PowerLaw"]
+    columns = {"Source_Name": list("abcdef"), "RAJ2000": 40.0 + np.arange(6), "SpectrumType": kinds}
+    columns["Extended_Source_Name"] = ["", "", "", "disk", "blob", "map"]
+    numbers = {"DEJ2000": 20, "Pivot_Energy": 1e3, "PL_Flux_Density": 2, "PL_Index": 2.3}
+    numbers |= {"LP_Flux_Density": 2, "LP_Index": 2.1, "LP_beta": 0.2}
+    numbers |= {"PLEC_Flux_Density": 2, "PLEC_Exp_Index": 0.6}
+    numbers |= (
+        {"PLEC_IndexS": 1.8, "PLEC_ExpfactorS": 0.5}
+        if release > 2
+        else {"PLEC_Index": 1.5, "PLEC_Expfactor": 0.01}
+    )
+    sources = Table(columns | {key: np.full(6, float(x)) for key, x in numbers.items()} | changes)
+    shapes = Table(
+        rows=[
+            ("disk", 43.0, 20.0, 0.8, 0.2, "RadialDisk", ""),
+            ("blob", 44.0, 20.0, 0.303, 0.303, "RadialGauss", ""),
+            ("map", 45.0, 20.0, 0.5, 0.5, "SpatialMap", "$LATEXTDIR/Templates/map.fits"),
+        ],
+        names=[
+            "Source_Name",
+            "RAJ2000",
+            "DEJ2000",
+            "Model_SemiMajor",
+            "Model_SemiMinor",
+            "Spatial_Function",
+            "Spatial_Filename",
+        ],
+    )
+    tables = (
+        fits.BinTableHDU(sources, name="LAT_Point_Source_Catalog"),
+        fits.BinTableHDU(shapes, name="ExtendedSources"),
+    )
+    fits.HDUList([fits.PrimaryHDU(), *tables]).writeto(path)
+    return read_catalog(path)
 
 
 def diffuse_sources(folder):

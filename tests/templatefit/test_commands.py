@@ -1,6 +1,7 @@
 """`simulate`, `lat model`, `lat fit` and FT in `background`, on simulated files."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from synthetic_lat import AREAS, DAY, T0, spacecraft_rows, write_caldb, write_sp
 from toy_lat import BINS, TIMES, clouds, grid_at, write_cube, write_isotropic
 from typer.testing import CliRunner
 
-from skycounts import sky
+from skycounts import lat, sky
 from skycounts.cli.app import app
 from skycounts.commands.lat.settings.template_fit import TemplateFitConfig
 from skycounts.commands.lat.simulate_photons import SimulatePhotonsConfig
@@ -158,7 +159,7 @@ def test_models_that_do_not_suit_the_photons_are_refused(cli, config, sky_folder
     )
     assert "count twice" in error(components=["PSF0", ["PSF0", "PSF1"]])
     assert "Use larger pixels" in error(pixel_size=0.002)
-    assert "no one source of the model is named 'x'" in error(center=None, target="x")
+    assert "no source of the model is named 'x'" in error(center=None, target="x")
     assert "reaches past the photons" in error(center={"ra": 10, "dec": 10})
     assert "not a diffuse model" in error(diffuse={"galactic": str(counts_cube(cli.folder))})
 
@@ -268,9 +269,115 @@ def fermipy(cli, sky_folder, config, monkeypatch):
     }
 
 
+def translated(cli, content, **options):
+    (cli.folder / "fermipy.yaml").write_text(json.dumps(content))
+    return TemplateFitConfig.read(cli.folder / "fermipy.yaml", **options)
+
+
+def test_what_fermipy_users_write(cli, fermipy):
+    fermipy["gtlike"] = {"irfs": "CALDB", "edisp_bins": 0, "convolve": True, "src_expscale": {}}
+    fermipy["binning"]["npix"] = [40, 20]
+    fermipy["data"]["allow_zenith_mismatch"] = True
+    fermipy["model"] |= {"src_radius_roi": 4, "assoc_xmatch_columns": ["3FGL_Name"]}
+    table = str(write_isotropic(cli.folder / "table.txt"))
+    fermipy["model"]["sources"] = [
+        {"name": "a", "Prefactor": {"value": 2e-11, "min": 0.001, "max": 1000}},
+        {
+            "name": "b",
+            "Prefactor": {"value": 2e-11, "min": 1e-13},
+            "Index": {"value": 2, "free": 0},
+        },
+        {"name": "c", "SpectrumType": "FileFunction", "Spectrum_Filename": table},
+    ]
+    fermipy["components"] = {
+        "low": {"selection": {"emax": 1e4, "evtype": 48, "zmax": 80}, "binning": {"binsz": 0.1}},
+        "high": {"selection": {"logemin": 4}},
+    }
+    ours = translated(cli, fermipy)
+    assert not ours.energy_dispersion and ours.data.irfs is None and ours.data.allow_zenith_mismatch
+    assert (ours.width, ours.height, ours.pixel_size, ours.source_width) == (8, 4, 0.1, 8)
+    cuts = [(c.event_types, *c.selection.energy, c.selection.max_zenith) for c in ours.components]
+    assert cuts == [(3, 1e4, 1e5, 90), (48, 1e3, 1e4, 80)]
+    a, b, c = (source.build() for source in ours.sources)
+    bounds = [(p.low, p.high) for p in (s.spectrum.parameters["Prefactor"] for s in (a, b))]
+    np.testing.assert_allclose(bounds, [(1e-14, 1e-8), (1e-13, np.inf)])
+    assert (a.pinned, b.pinned, c.spectrum["Normalization"]) == ((), ("Index",), 1)
+    ours.write(cli.folder / "resolved.yaml")
+    assert TemplateFitConfig.read(cli.folder / "resolved.yaml") == ours
+
+
+def test_fermipy_files_come_from_the_fermitools_or_the_data_sets(cli, fermipy, monkeypatch):
+    for variable in "FERMI_DIFFUSE_DIR", "FERMI_DIR", "CALDB", "FERMIPY_DATA_DIR":
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("SKYCOUNTS_DATA", str(data := cli.folder / "data sets"))
+    fermipy["model"] |= {"galdiff": "$FERMI_DIFFUSE_DIR/gll_iem_v07.fits", "catalogs": "4FGL-DR4"}
+    ours = translated(cli, fermipy)
+    files = ours.diffuse.galactic, ours.diffuse.isotropic, ours.catalog, ours.extended_sources
+    assert all(file.is_relative_to(data) for file in (*files, ours.data.caldb))
+    assert not data.exists()
+    (folder := cli.folder / "tools/refdata/fermi/galdiffuse").mkdir(parents=True)
+    (folder / "gll_iem_v07.fits").touch()
+    monkeypatch.setenv("FERMI_DIR", str(cli.folder / "tools"))
+    assert translated(cli, fermipy).diffuse.galactic.parent == folder
+
+
+def expected(result):
+    return {name: found["npred"] for name, found in by_name(result).items()}
+
+
+@pytest.mark.slow
+def test_components_of_their_own_energies_add_up_to_the_whole(cli, config, sky_folder):
+    table = str(sky_folder / "iso_P8R3_SOURCE_V3_v1.txt")
+    config = config | {"diffuse": config["diffuse"] | {"isotropic": table}, "width": 4, "height": 2}
+    config |= {"components": [], "selection": {"event_types": TYPES}, "center": CENTER}
+    whole = cli.result("lat model", config)
+    low, high = (["1 GeV", "10 GeV"], ["10 GeV", "100 GeV"])
+    halves = [{"selection": {"energy": energy}, "energy_bins": 4} for energy in (high, low)]
+    joined = cli.result("lat model", config | {"components": halves}, "--overwrite")
+    assert fits.getdata(cli.out / "counts.fits").shape == (8, 20, 40)
+    assert joined["observed"] == whole["observed"]
+    assert joined["expected"] == pytest.approx(whole["expected"], rel=1e-4)
+    assert joined["log_likelihood"] == pytest.approx(whole["log_likelihood"], abs=0.01)
+    halves[1] |= {"event_types": "PSF3"}
+    sharp = cli.result("lat model", config | {"components": halves}, "--overwrite")
+    photons = sky.read_photons(config["data"]["events"], event_types="PSF3")
+    grid = read_cube(cli.out / "counts.fits").grid
+    assert sum(sharp["observed"][:4]) == np.sum(
+        grid.contains(photons.directions) & (photons.energy <= 1e4)
+    )
+    assert sharp["expected"][4:] == pytest.approx(whole["expected"][4:], rel=1e-4)
+    halves[0]["selection"]["energy"] = ["5 GeV", "100 GeV"]
+    shutil.rmtree(cli.out)
+    assert "count twice" in cli.error("lat model", config | {"components": halves})
+
+
+@pytest.mark.slow
+def test_a_counts_cube_gives_what_its_photons_give(cli, config, sky_folder):
+    table = str(sky_folder / "iso_P8R3_SOURCE_V3_v1.txt")
+    config = config | {"diffuse": config["diffuse"] | {"isotropic": table}, "components": []}
+    config |= {"width": 3, "energy_dispersion": False, "selection": {"event_types": TYPES}}
+    direct = cli.result("lat model", config)
+    grid = grid_at(**CENTER, width=5, frame="galactic")
+    photons = sky.read_photons(config["data"]["events"], event_types=TYPES)
+    responses = lat.read_responses("P8R3_SOURCE_V3", config["data"]["caldb"], TYPES)
+    instrument = lat.Instrument(responses, lat.nominal_livetime(responses, "3e11 cm2 s"))
+    energy = np.geomspace(1e3, 1e5, 81)
+    sky.write_cube("counts.fits", lat.bin_photons(photons, grid, BINS))
+    sky.write_cube("exposure.fits", instrument.exposure_map(grid, energy))
+    lat.write_psf("psf.fits", instrument.psf(grid.center, energy))
+    data = {"cube": "counts.fits", "exposure": "exposure.fits", "psf": "psf.fits"}
+    model = {key: config[key] for key in ("diffuse", "sources", "energy_bins", "width")}
+    stored = cli.result("lat model", model | {"data": data}, "--overwrite")
+    assert stored["observed"] == direct["observed"] and stored["simulated"]
+    assert expected(stored) == pytest.approx(expected(direct), rel=2e-3)
+    assert stored["log_likelihood"] == pytest.approx(direct["log_likelihood"], abs=0.1)
+    shutil.rmtree(cli.out)
+    error = cli.error("lat model", model | {"data": data, "selection": {"max_zenith": 80}})
+    assert "cannot be applied to a cube" in error
+
+
 def test_a_fermipy_configuration_is_translated(cli, fermipy, sky_folder):
-    (cli.folder / "fermipy.yaml").write_text(json.dumps(fermipy))
-    ours = TemplateFitConfig.read(cli.folder / "fermipy.yaml")
+    ours = translated(cli, fermipy)
     assert (ours.width, ours.pixel_size, ours.energy_bins, ours.frame) == (10, 0.2, 10, "galactic")
     assert ours.selection.energy == (1e3, 1e5) and ours.selection.time[0] == 3e8
     assert [each.event_types for each in ours.components] == [4, 48] and not ours.energy_dispersion
@@ -284,7 +391,7 @@ def test_a_fermipy_configuration_is_translated(cli, fermipy, sky_folder):
     assert (blob.spatial.sigma, blob.spectrum["Prefactor"] * 1e12) == pytest.approx(
         (0.2, 2), rel=1e-3
     )
-    assert ours.remarks[0].endswith("fileio, gtlike.edisp_bins, sourcefind.max_iter.")
+    assert ours.remarks[0].endswith("fileio, sourcefind.max_iter.")
 
 
 @pytest.mark.parametrize(
@@ -299,13 +406,13 @@ def test_a_fermipy_configuration_is_translated(cli, fermipy, sky_folder):
         ("binning", "projtype", "HPX", "binning.projtype"),
         ("selection", "zmaxx", 90, "selection.zmaxx"),
         ("selection", "emax", "high", "selection.emax: expected a number"),
-        ("model", "catalogs", ["4FGL-DR4"], "gll_psc_v35.fit is neither"),
+        ("model", "catalogs", ["FL16Y"], "gll_psc_v41.fit is neither"),
         ("model", "sources", [{"name": "a", "Indx": 2}], "model.sources.0.Indx"),
         (
             "",
             "components",
-            [{"selection": {"evtype": 4, "zmax": 80}}],
-            "components.0.selection.zmax",
+            [{"selection": {"evtype": 4, "zmaxx": 80}}],
+            "components.0.selection.zmaxx",
         ),
     ],
 )

@@ -38,6 +38,16 @@ def diffuse(q, tmp_path):
     return np.r_[*values, table(energy), len(cube.notes(places, energy))]
 
 
+def dark_matter(q, tmp_path):
+    sizes = {"scale_angle": q(0.2, "deg"), "j_angle": q(0.3, "deg")}
+    particle = {"channel": "line", "mass": q(50, "GeV"), "sigma_v": q(1e-26, "cm3 / s")}
+    source = emission.dark_matter_source("a", q.position(40, 20), log10_j=19, **particle, **sizes)
+    profile = q([0, 1], "deg"), [1, 0]
+    made = emission.RadialProfile(q(40, "deg"), q(20, "deg"), *profile)
+    moved = emission.RadialProfile.at(q.position(41, 21), *profile)
+    return np.r_[source.spectrum.flux((1e3, 1e5)), source.position, made.total, made.ra, moved.ra]
+
+
 def catalog(q, tmp_path):
     return sky.Catalog.from_positions(q.position([40, 41], [20, 22])).directions
 
@@ -69,6 +79,7 @@ CASES = {
         *names("emission.MapCube", "brightness integral require_coverage notes"),
         *names("emission", "MapCube SpectrumTable SpectrumTable.__call__"),
     ): diffuse,
+    names("emission", "dark_matter_source RadialProfile RadialProfile.at"): dark_matter,
     "sky.Catalog.from_positions": catalog,
     "templatefit.BinnedField.leaving_out": field,
     "lat.PhotonSimulator": simulation,
@@ -76,7 +87,11 @@ CASES = {
 UNITLESS = {
     *names("emission", "Parameter Source SpatialMap Spectrum catalog_sources galactic_source"),
     *names("emission", "isotropic_source read_map_cube read_model_xml read_spectrum_table"),
-    *names("emission", "read_template write_model_xml"),
+    *names("emission", "read_spectra_table read_template write_model_xml find_source"),
+    *names(
+        "emission",
+        "merge_sources Spectrum.scaled",
+    ),
     *names("lat", "PhotonSimulator.as_photons PhotonSimulator.photons PhotonSimulator.pieces"),
     "lat.write_simulated_photons",
     *names("sky", "Catalog Catalog.column read_catalog"),

@@ -2,6 +2,7 @@ from .dark_matter.halos import NFW as NFW
 from .dark_matter.halos import Burkert as Burkert
 from .dark_matter.halos import Einasto as Einasto
 from .dark_matter.pppc import read_pppc as read_pppc
+from .dark_matter.tables import read_spectra_table as read_spectra_table
 from .diffuse.band import AnalyticDiffuse as AnalyticDiffuse
 from .diffuse.band import DiffuseBand as DiffuseBand
 from .diffuse.cubes import MapCube as MapCube
@@ -14,6 +15,9 @@ from .galaxy.galactic_sources import SphericalDensity as SphericalDensity
 from .galaxy.luminosity import LogNormalLuminosity as LogNormalLuminosity
 from .galaxy.luminosity import PowerLawLuminosity as PowerLawLuminosity
 from .galaxy.source_counts import SourceCounts as SourceCounts
+from .sources.dark_matter import dark_matter_source as dark_matter_source
+from .sources.identity import find_source as find_source
+from .sources.identity import merge_sources as merge_sources
 from .sources.model_xml import read_model_xml as read_model_xml
 from .sources.model_xml import write_model_xml as write_model_xml
 from .sources.source import Source as Source
@@ -24,6 +28,7 @@ from .sources.spatial_forms import Disk as Disk
 from .sources.spatial_forms import Isotropic as Isotropic
 from .sources.spatial_forms import Point as Point
 from .sources.spatial_forms import RadialGaussian as RadialGaussian
+from .sources.spatial_forms import RadialProfile as RadialProfile
 from .sources.spatial_forms import SpatialMap as SpatialMap
 from .sources.spatial_forms import read_template as read_template
 from .sources.spectral_forms import Parameter as Parameter

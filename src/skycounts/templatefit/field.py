@@ -12,6 +12,7 @@ from skycounts.core.arrays import Bools, Floats, Ints, frozen
 from skycounts.core.errors import InputError
 from skycounts.core.units import QuantityLike, degrees
 from skycounts.emission.diffuse.cubes import MapCube
+from skycounts.emission.sources.identity import doubles, is_isotropic_background
 from skycounts.emission.sources.source import Source
 from skycounts.lat.folding.cells import Cells
 from skycounts.lat.folding.fold import Folding
@@ -62,7 +63,7 @@ class BinnedField:
     def from_counts(
         cls, grid: WcsGrid, response: LocalResponse, counts: Ints, *cones: Cone
     ) -> Self:
-        """`counts` has a plane for each bin of each channel. Pixels beyond `cones` are masked."""
+        """`counts` has the planes of each channel in turn. Pixels beyond `cones` are masked."""
         require_size(grid.shape, response.n_planes)
         counts = np.asarray(counts)
         if counts.shape != (shape := (response.n_planes, *grid.shape)):
@@ -102,6 +103,11 @@ class BinnedField:
         return self.response.plane_bins
 
     @property
+    def plane_channels(self) -> Ints:
+        """The component of each plane, as an index into `response.channels`."""
+        return self.response.plane_channels
+
+    @property
     def center(self) -> Floats:
         """The ICRS unit vector of the grid's middle."""
         return self.response.center
@@ -138,12 +144,17 @@ class BinnedField:
 
     def notes(self, sources: Iterable[Source]) -> list[str]:
         """What a reader must know about a model of `sources` in this field."""
+        sources = list(sources)
         notes = [note for channel in self.response.channels for note in channel.instrument.notes]
         if self.masked_share:
             notes.append(
                 f"{self.masked_share:.1%} of the template model's pixels are not wholly inside "
                 "the photons' cone, and are masked."
             )
+        tables = any(channel.isotropic for channel in self.response.channels)
+        if tables and not any(map(is_isotropic_background, sources)):
+            notes.append("No source is named isodiff, so no component's isotropic file is used.")
+        notes += doubles(sources)
         for source in sources:
             notes += [note for channel in self.response.channels for note in channel.notes(source)]
             if isinstance(cube := source.spatial, MapCube):
@@ -152,4 +163,7 @@ class BinnedField:
 
     def by_bin(self, values: NDArray[Any]) -> NDArray[Any]:
         """Sum the channels, along a first axis of planes."""
-        return np.asarray(values.reshape(-1, len(self.bins), *values.shape[1:]).sum(axis=0))
+        sums = np.zeros((len(self.bins), *values.shape[1:]), values[:1].sum(axis=0).dtype)
+        for index, plane in zip(self.plane_bins, values, strict=True):
+            sums[index] += plane
+        return sums

@@ -15,6 +15,7 @@ from skycounts.commands.run import Outcome, start_run
 from skycounts.commands.settings.base import Degrees
 from skycounts.commands.settings.lat import PAPER_TIME, InstrumentData, Selection
 from skycounts.core.errors import InputError
+from skycounts.emission.sources.identity import doubles
 from skycounts.emission.sources.model_xml import write_model_xml
 from skycounts.lat.simulate.files import write_simulated_photons
 from skycounts.lat.simulate.photons import PhotonSimulator
@@ -72,9 +73,10 @@ def run_simulate_photons(
         about_files = "Each file holds one period. truth.xml holds the model."
         report = Report(
             "Simulated photons",
-            f"Simulated {total:,} photons from {len(sources):,} sources, within {where}.",
+            f"Simulated {total:,} photons from {len(sources):,} sources, within {where}."
+            + "".join(f" {remark}" for remark in doubles(sources)),
             [Section("Files", [about_files, table])],
-            notes,
+            [*notes, *sky.notes],
             simulated=True,
         )
         result = {

@@ -3,27 +3,19 @@
 from pathlib import Path
 
 import numpy as np
-from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import Table
 
-from skycounts.commands.lat.observation import open_observation
+from skycounts.commands.lat.field_inputs import ConfiguredField
 from skycounts.commands.lat.settings.template_fit import TemplateFitConfig
 from skycounts.commands.lat.template_inputs import (
-    ConfiguredSources,
-    TemplateFitter,
     model_files,
-    selection_for,
 )
 from skycounts.commands.run import Outcome, Run, start_run
-from skycounts.commands.settings.lat import Selection
-from skycounts.commands.settings.position import Position
-from skycounts.core.errors import InputError
 from skycounts.emission.sources.model_xml import write_model_xml
 from skycounts.report.lat.template_fit import template_sections
 from skycounts.report.page import Report
 from skycounts.sky.maps.cubes import Cube, write_cube
-from skycounts.sky.sphere import Cone, lon_lat
 from skycounts.templatefit.procedure import SourceSearch
 from skycounts.templatefit.residuals import ResidualMaps
 from skycounts.templatefit.result import TemplateFit
@@ -34,49 +26,24 @@ def run_template_fit(
 ) -> Outcome:
     """Without `fitted`, the model is compared with the photons as it is given."""
     with start_run("lat fit" if fitted else "lat model", config, out, overwrite) as run:
-        sky = ConfiguredSources(config, config)
-        if config.center:
-            center = config.center.coordinate()
-        else:
-            center = SkyCoord(*lon_lat(sky.direction_of(str(config.target))), unit="deg")
-        observation = open_observation(config.data, _selection(config, center))
-        fitter = TemplateFitter(observation, sky, config, config.bins())
-        if fitted:
-            fit = fitter.fit(center)
-        else:
-            field = fitter.field(center)
-            fit = TemplateFit.as_given(field, fitter.sources(field.grid))
+        given = ConfiguredField(config)
+        fit = given.fit() if fitted else TemplateFit.as_given(given.field, given.sources)
         maps = ResidualMaps.of(fit, (config.fit.find_sources or SourceSearch).index)
-        cone = fitter.exposure_cone(center)
-        simulated = observation.coverage(cone).simulated
-        instrument, notes = observation.checked_instrument(cone)
-        marks: dict[str, object] = {"APPROX": True} if instrument.approximate else {}
+        simulated, notes = given.simulated, given.notes
+        marks: dict[str, object] = {"APPROX": True} if given.approximate else {}
         marks |= {"SIMULATE": True} if simulated else {}
         marks |= {"FITTED": fitted, "CONVERGD": fit.converged}
         result = _store(run, fit, maps, marks)
         result["model_files"] = model_files(fit.sources, config.input_files())
         report = Report(
             "The template model of a field",
-            _answer(fit, maps, fitted),
+            " ".join([_answer(fit, maps, fitted), *given.remarks]),
             template_sections(fit, maps, "The fitted model" if fitted else "The model as given"),
-            list(dict.fromkeys([*fit.notes, *notes, *config.remarks])),
+            list(dict.fromkeys([*fit.notes, *notes])),
             simulated,
         )
-        summary = {"fitted": fitted, "approximate": instrument.approximate}
+        summary = {"fitted": fitted, "approximate": given.approximate}
         return run.finish(summary | result, report)
-
-
-def _selection(config: TemplateFitConfig, center: SkyCoord) -> Selection:
-    selection = selection_for(config.selection, config)
-    if config.photon_radius and selection.radius:
-        raise InputError("give either photon_radius or selection.radius.")
-    # fermipy's cone, which matters only to roi_cut.
-    usual = config.width / np.sqrt(2) + 0.5 if selection.roi_cut and not selection.radius else None
-    if radius := config.photon_radius or usual:
-        cone = Cone.around(center, radius)
-        position = Position(ra=cone.ra, dec=cone.dec)
-        return selection.model_copy(update={"center": position, "radius": cone.radius})
-    return selection
 
 
 def _answer(fit: TemplateFit, maps: ResidualMaps, fitted: bool) -> str:

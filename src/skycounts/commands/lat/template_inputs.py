@@ -1,7 +1,8 @@
 """From the keys of a sky model and of a field to sources and binned photons."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from skycounts.commands.lat.settings.sources import SkyModelConfig
 from skycounts.commands.lat.settings.template_fit import EventComponents, FTSettings
 from skycounts.commands.settings.lat import Selection
 from skycounts.core.arrays import Bools, Floats
-from skycounts.core.errors import InputError, about, unknown
+from skycounts.core.errors import InputError, about
 from skycounts.core.runs.results import checksum
 from skycounts.emission.diffuse.cubes import (
     MapCube,
@@ -19,15 +20,22 @@ from skycounts.emission.diffuse.cubes import (
     read_map_cube,
     read_spectrum_table,
 )
-from skycounts.emission.sources.model_xml import read_model_xml
+from skycounts.emission.sources.identity import (
+    Entry,
+    NameIndex,
+    catalog_entries,
+    is_isotropic_background,
+    is_usual_name,
+    merge_sources,
+)
+from skycounts.emission.sources.model_xml import xml_entries
 from skycounts.emission.sources.source import (
     Source,
-    catalog_sources,
     galactic_source,
     isotropic_source,
     require_distinct_names,
 )
-from skycounts.emission.sources.spatial_forms import Isotropic, SpatialMap
+from skycounts.emission.sources.spatial_forms import SpatialMap
 from skycounts.lat.observation import Observation
 from skycounts.sky.catalog import Catalog, read_catalog
 from skycounts.sky.energy import EnergyBins
@@ -44,73 +52,130 @@ if TYPE_CHECKING:
 
 
 class ConfiguredSources:
-    """The files of a sky model, opened once for any number of fields."""
+    """The files of a sky model, opened once for any number of fields.
+
+    Attributes
+    ----------
+    isotropic_tables
+        That of each component, if it has one.
+    notes
+        What a reader must know about how the model was put together.
+    """
 
     def __init__(
         self, config: SkyModelConfig, settings: EventComponents, catalog: Catalog | None = None
     ) -> None:
-        self.catalog = catalog or (
-            None if config.catalog == "none" else read_catalog(config.catalog)
-        )
-        self._templates = config.extended_sources
-        self.tables: dict[int, SpectrumTable | None] = {
-            c.event_types: read_spectrum_table(c.isotropic) if c.isotropic else None
-            for c in settings.components
-        }
-        galactic, isotropic = config.diffuse.galactic, config.diffuse.isotropic
+        if catalog is None and config.catalog != "none":
+            catalog = read_catalog(config.catalog)
         files = [component.isotropic for component in settings.components]
-        if not isotropic and any(files):
-            if not all(files) and not config.model_xml:
-                raise InputError(
-                    "give every component an isotropic file, or set diffuse.isotropic."
-                )
-            isotropic = files[0] if all(files) else None
-        listed = []
+        self.isotropic_tables = [read_spectrum_table(file) if file else None for file in files]
+        self._types = [component.event_types for component in settings.components]
+        self._config, self.notes = config, list[str]()
+        self._isotropic = config.diffuse.isotropic or (files[0] if files and all(files) else None)
+        layers = [catalog_entries(catalog, config.extended_sources)] if catalog else []
+        self._entries: list[Entry] = []
+        for layer in [*layers, *map(self._read, config.more_catalogs)]:
+            self._entries = merge_sources(self._entries, layer) if self._entries else layer
+        self._listed: set[str] = set()  # the names of the sources that every field has
+        if not config.catalogs_only_name:
+            self._listed = {entry.name for entry in self._entries if entry.direction is None}
         if config.model_xml:
-            listed = read_model_xml(
-                config.model_xml, galactic=galactic, isotropic=isotropic, templates=self._templates
-            )
-        kinds = {type(source.spatial) for source in listed}
-        if galactic and MapCube not in kinds:
-            listed.append(galactic_source(read_map_cube(galactic)))
-        if isotropic and Isotropic not in kinds:
-            listed.append(isotropic_source(read_spectrum_table(isotropic)))
-        self.listed = [*listed, *(source.build() for source in config.sources)]
-        require_distinct_names(self.listed)
-        if not (self.listed or self.catalog):
+            self._add(self._read(config.model_xml, as_xml=True))
+        self._add(map(Entry.of, self._diffuse()))
+        if any(files) and not self._has("isodiff"):
+            raise InputError("give every component an isotropic file, or set diffuse.isotropic.")
+        self._add_sources()
+        if not self._listed and (config.catalogs_only_name or not self._entries):
             raise InputError("the sky model is empty. Give diffuse, catalog, model_xml or sources.")
 
-    def sources(self, wanted: Callable[[Floats], Bools]) -> list[Source]:
-        """The listed sources, and those of the catalogue that `wanted(directions)` picks.
+    def _read(self, path: Path, as_xml: bool = False) -> list[Entry]:
+        templates = self._config.extended_sources
+        if as_xml or path.suffix.lower() == ".xml":
+            return xml_entries(path, self._config.diffuse.galactic, self._isotropic, templates)
+        return catalog_entries(read_catalog(path), templates)
 
-        A listed source takes the place of the catalogue's source of the same name.
-        """
-        if not self.catalog:
-            return self.listed
-        names = {_plain(source.name) for source in self.listed}
-        rows = np.flatnonzero(wanted(self.catalog.directions)).tolist()
-        rows = [row for row in rows if _plain(self.catalog.names[row]) not in names]
-        return [*self.listed, *catalog_sources(self.catalog, rows, self._templates)]
+    def _add(self, layer: Iterable[Entry]) -> None:
+        entries = list(layer)
+        # Diffuse sources are never a catalogue's, whose names need no index then.
+        placed = any(entry.direction is not None for entry in entries)
+        rivals = [entry for entry in self._entries if placed or entry.direction is None]
+        others = [entry for entry in self._entries if not placed and entry.direction is not None]
+        self._entries = [*others, *merge_sources(rivals, entries)]
+        self._listed |= {entry.name for entry in entries}
+
+    def _has(self, role: str) -> bool:
+        diffuse = (e for e in self._entries if e.direction is None and e.name in self._listed)
+        return bool(NameIndex(diffuse).matching(role))
+
+    def _diffuse(self) -> list[Source]:
+        sources, files = [], self._config.diffuse
+        if files.galactic and not self._has("galdiff"):
+            sources.append(galactic_source(read_map_cube(files.galactic)))
+        if self._isotropic and not self._has("isodiff"):
+            sources.append(isotropic_source(read_spectrum_table(self._isotropic)))
+        for other in files.others:
+            if other.map_cube:
+                sources.append(galactic_source(read_map_cube(other.map_cube), other.name))
+            elif other.isotropic:
+                flat = isotropic_source(read_spectrum_table(other.isotropic), other.name)
+                sources.append(replace(flat, dispersed=not is_isotropic_background(flat)))
+        require_distinct_names(sources)
+        return sources
+
+    def _add_sources(self) -> None:
+        added, earlier = list[Source](), self._entries
+
+        def named(name: str) -> Source:
+            return NameIndex([*earlier, *map(Entry.of, added)]).one(name).source()
+
+        for given in self._config.sources:
+            added.append(given.build(named))
+            if matter := given.dark_matter:
+                strength = (
+                    f"divides the lifetime, {matter.lifetime:g} s"
+                    if matter.lifetime
+                    else f"multiplies sigma_v, {matter.sigma_v:g} cm3 / s"
+                )
+                self.notes.append(f"The Normalization of '{given.name}' {strength}.")
+        require_distinct_names(added)
+        index = NameIndex(earlier if added else ())
+        for source in added:
+            for old in index.matching(source.name):
+                if old.name != source.name and old.direction is not None:
+                    self.notes.append(
+                        f"'{source.name}' takes the place of '{old.name}', which has that name "
+                        f"too. It lies {source.offset(old.direction):.2f} deg from it."
+                    )
+        self._add(map(Entry.of, added))
+
+    @property
+    def tables(self) -> dict[int, SpectrumTable | None]:
+        """Each component's isotropic table, by its event types."""
+        return dict(zip(self._types, self.isotropic_tables, strict=True))
+
+    @cached_property
+    def names(self) -> NameIndex[Entry]:
+        """All sources, near the field or not."""
+        return NameIndex(self._entries)
+
+    @cached_property
+    def _catalogued(self) -> tuple[list[Entry], Floats]:
+        entries = [] if self._config.catalogs_only_name else self._entries
+        entries = [entry for entry in entries if entry.name not in self._listed]
+        return entries, np.reshape([entry.direction for entry in entries], (-1, 3)).T
+
+    def sources(self, wanted: Callable[[Floats], Bools]) -> list[Source]:
+        """The listed sources, and those of the catalogues that `wanted(directions)` picks."""
+        entries, directions = self._catalogued
+        near = [entries[row] for row in np.flatnonzero(wanted(directions))] if entries else []
+        listed = [entry for entry in self._entries if entry.name in self._listed]
+        return [entry.source() for entry in (*listed, *near)]
 
     def direction_of(self, name: str) -> Floats:
-        """Of a source, by its name or by one of the catalogue's associations."""
-        for source in self.listed:
-            if _plain(source.name) == _plain(name) and not source.is_diffuse:
-                return np.asarray(source.spatial.center)  # type: ignore[union-attr]
-        for key, column in self.catalog.columns.items() if self.catalog else ():
-            if column.dtype.kind == "U" and key.startswith(("SOURCE_NAME", "ASSOC")):
-                rows = [
-                    row for row, text in enumerate(column) if text and _plain(text) == _plain(name)
-                ]
-                if self.catalog and len(rows) == 1:
-                    return self.catalog.directions[:, rows[0]]
-        raise InputError(
-            f"target: no one source of the model is named '{name}'. Give center instead."
-        )
-
-
-def _plain(name: str) -> str:
-    return "".join(name.lower().split()).lstrip("_")
+        """Of a source, by any of its names."""
+        if (direction := self.names.one(name).direction) is None:
+            raise InputError(f"'{name}' is diffuse, and has no position. Give center.")
+        return direction
 
 
 def selection_for(selection: Selection, settings: EventComponents) -> Selection:
@@ -130,7 +195,7 @@ def model_files(sources: list[Source], known: list[Path]) -> list[dict[str, str]
     files = {
         part.path.resolve()
         for part in parts
-        if isinstance(part, MapCube | SpatialMap | SpectrumTable)
+        if isinstance(part, MapCube | SpatialMap | SpectrumTable) and part.path
     }
     return [{"path": str(file), "sha256": checksum(file)} for file in sorted(files - set(known))]
 
@@ -149,12 +214,16 @@ class TemplateFitter:
 
     def grid(self, center: "SkyCoord") -> WcsGrid:
         given = self.settings
-        return WcsGrid.around(center, given.width, given.pixel_size, given.frame, given.projection)
+        sides = given.width, given.height or given.width
+        return WcsGrid.around(center, sides, given.pixel_size, given.frame, given.projection)
 
-    def exposure_cone(self, center: "SkyCoord") -> Cone:
+    def exposure_cone(self, center: "SkyCoord", grid: WcsGrid | None = None) -> Cone:
         """The sky whose livetime the field needs: its own, and that of the PSF's reach."""
         reach = float(np.clip(3 * (self._bins.range[0] / 1e3) ** -0.6, 2, 12))
-        return Cone.around(center, self.settings.width / np.sqrt(2) + reach)
+        if grid:  # a cube's, which need not lie around the centre
+            return replace(grid.cone, radius=grid.cone.radius + reach)
+        width, height = self.settings.width, self.settings.height
+        return Cone.around(center, np.hypot(width, height or width) / 2 + reach)
 
     def field(self, center: "SkyCoord") -> BinnedField:
         grid, observation = self.grid(center), self._observation
@@ -172,7 +241,7 @@ class TemplateFitter:
     def sources(self, grid: WcsGrid) -> list[Source]:
         radius, width = self.settings.source_radius, self.settings.source_width
         if radius is None:
-            usual = max(self.settings.width / 2 + 5, grid.cone.radius + 0.5)
+            usual = max(max(grid.shape) * grid.pixel_size / 2 + 5, grid.cone.radius + 0.5)
             radius = min(width, 90) if width else usual
 
         def wanted(directions: Floats) -> Bools:
@@ -183,13 +252,25 @@ class TemplateFitter:
                 near &= (offsets * grid.pixel_size <= width / 2).all(axis=0)
             return near
 
-        sources, sharp = self._sky.sources(wanted), self.settings.undispersed
-        names = [source.name for source in sources]
-        with about("undispersed"):
-            # fermipy's names for the diffuse sources are let pass, as a model may have neither.
-            if wrong := set(sharp) - {*names, "isodiff", "galdiff"}:
-                raise unknown("source", min(wrong), names)
+        sharp = self.undispersed()[0]
+        sources = self._sky.sources(wanted)
         return [replace(s, dispersed=False) if s.name in sharp else s for s in sources]
+
+    def undispersed(self) -> tuple[set[str], list[str]]:
+        """The model's names of the sources without dispersion, and the names that it lacks."""
+        found, lacking = set(), []
+        for name in self.settings.undispersed:
+            # Any usual name means the diffuse source, and a model may have none.
+            roles = [role for role in ("galdiff", "isodiff") if is_usual_name(role, name)]
+            index = self._sky.names
+            if matches := index.matching(name) or [e for r in roles for e in index.matching(r)]:
+                found |= {entry.name for entry in matches}
+            elif not roles and self.settings.skip_unknown_undispersed:
+                lacking.append(name)
+            elif not roles:
+                with about("undispersed"):
+                    index.one(name)
+        return found, lacking
 
     def fit(self, center: "SkyCoord") -> TemplateFit:
         field = self.field(center)

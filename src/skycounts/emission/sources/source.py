@@ -1,15 +1,17 @@
 """The sources of a sky model, and those that a 4FGL catalogue describes."""
 
 import math
-from collections import Counter
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.emission.diffuse.cubes import MapCube, SpectrumTable
+from skycounts.emission.sources.files import find_file
 from skycounts.emission.sources.spatial_forms import (
     Diffuse,
     Disk,
@@ -33,11 +35,18 @@ class Source:
     Attributes
     ----------
     spatial
-        A `Point`, `Disk`, `RadialGaussian`, `SpatialMap`, `MapCube` or `Isotropic`.
+        A `Point`, `Disk`, `RadialGaussian`, `RadialProfile`, `SpatialMap`,
+        `MapCube` or `Isotropic`.
     spectrum
         The flux; for `Isotropic` the brightness per sr, and for a `MapCube` a factor on it.
     dispersed
         Without it, the spectrum is in measured energy.
+    aliases
+        Other names that it answers to, such as a catalogue's associations.
+    pinned
+        The parameters that are fixed on purpose. No step of a staged fit moves them.
+    origin
+        The name of the catalogue or model file that it comes from, if any.
 
     Examples
     --------
@@ -50,6 +59,9 @@ class Source:
     spatial: Spatial
     spectrum: Spectrum
     dispersed: bool = True
+    aliases: tuple[str, ...] = ()
+    pinned: tuple[str, ...] = ()
+    origin: str = ""
 
     @property
     def is_diffuse(self) -> bool:
@@ -70,30 +82,44 @@ class Source:
         return float(separation(self.spatial.center, directions_of(center)))
 
 
+@lru_cache(maxsize=2**16)
+def plain_name(name: str) -> str:
+    """What is compared of a name: case, spaces, underscores and the kind of dash do not count."""
+    return re.sub(r"[\s_]", "", re.sub("[\u2010-\u2015\u2212]", "-", name)).lower()
+
+
 def require_distinct_names(sources: Iterable[Source]) -> None:
-    for name, count in Counter(source.name for source in sources).items():
-        if count > 1:
-            raise InputError(f"{count} sources are named '{name}'. Keep one, or rename them.")
+    """Raise if two sources have one name, or if a source of one's own has another's alias."""
+    named: dict[str, Source] = {}
+    for source in sources:
+        if (first := named.get(key := plain_name(source.name))) is not None:
+            raise InputError(f"2 sources are named '{first.name}'. Keep one, or rename them.")
+        named[key] = source
+    for source in named.values():
+        for twin in (named.get(plain_name(alias)) for alias in source.aliases):
+            if twin and twin is not source and not (twin.origin or twin.aliases):
+                raise InputError(
+                    f"'{twin.name}' is another name of '{source.name}', so the model has it twice. "
+                    "Join the two lists with emission.merge_sources, or rename it."
+                )
 
 
-def galactic_source(cube: MapCube) -> Source:
+def file_stem(name: str | Path | None) -> str:
+    """The name of a file as a source's name: "gll_iem_v07" for "$DIR/gll_iem_v07.fits.gz"."""
+    return re.sub(r"^.*[/\\]|(\.(fits?|txt|dat))?(\.gz)?$", "", str(name or ""))
+
+
+def galactic_source(cube: MapCube, name: str = "galdiff") -> Source:
     """The cube times Prefactor (E / 1 GeV)^Index, with fermipy's name and bounds."""
     norm, index = Parameter(1.0, 0.1, 10.0), Parameter(0.0, -1.0, 1.0)
-    return Source("galdiff", cube, Spectrum.of("PowerLaw", Prefactor=norm, Index=index))
+    spectrum = Spectrum.of("PowerLaw", Prefactor=norm, Index=index)
+    return Source(name, cube, spectrum, aliases=(file_stem(cube.path),))
 
 
-def isotropic_source(table: SpectrumTable) -> Source:
+def isotropic_source(table: SpectrumTable, name: str = "isodiff") -> Source:
     """The table times Normalization. The official tables are already in measured energy."""
     spectrum = Spectrum.of("FileFunction", table, Normalization=Parameter(1.0, 1e-3, 1e3))
-    return Source("isodiff", Isotropic(), spectrum, dispersed=False)
-
-
-def find_file(name: str, folders: Iterable[Path]) -> Path | None:
-    """The file with the last part of `name`, gzipped or not, in `folders` or their Templates."""
-    last = name.replace("\\", "/").rpartition("/")[2]
-    places = (folder / inner / last for folder in folders for inner in ("", "Templates"))
-    files = (Path(f"{place}{ending}") for place in places for ending in ("", ".gz"))
-    return next((file for file in files if file.is_file()), None)
+    return Source(name, Isotropic(), spectrum, dispersed=False, aliases=(file_stem(table.path),))
 
 
 def catalog_sources(
@@ -113,29 +139,41 @@ def catalog_sources(
     rows = (
         np.flatnonzero(within.contains(catalog.directions)) if isinstance(within, Cone) else within
     )
-    sources = []
-    for row in rows:
-        with about(f"source '{catalog.names[row]}'"):
-            spatial = _spatial_form(catalog, int(row), templates)
-            sources.append(Source(catalog.names[row], spatial, _spectrum(catalog, int(row))))
-    return sources
+    return [catalog_source(catalog, int(row), templates) for row in rows]
 
 
-def _spectrum(catalog: Catalog, row: int) -> Spectrum:
-    def value(column: str) -> float:
-        return float(catalog.column(column)[row])
+def catalog_source(catalog: Catalog, row: int, templates: Path | None) -> Source:
+    name, aliases = catalog.names[row], catalog.aliases[row]
+    with about(f"source '{name}'"):
+        forms = _spatial_form(catalog, row, templates), catalog_spectrum(catalog, row)
+        return Source(name, *forms, aliases=aliases, origin=catalog.label)
+
+
+def catalog_spectrum(catalog: Catalog, row: int) -> Spectrum:
+    def value(*columns: str) -> float:
+        """From the first of these that the catalogue has: 4FGL's, then those of older ones."""
+        present = (column for column in columns if column.upper() in catalog.columns)
+        return float(catalog.column(next(present, columns[0]))[row])
 
     kind, pivot = str(catalog.column("SpectrumType")[row]), value("Pivot_Energy")
+    is_3fgl = "CUTOFF" in catalog.columns
     if kind == "PowerLaw":
-        norm, index = value("PL_Flux_Density"), -value("PL_Index")
-        return Spectrum.of(kind, Prefactor=norm, Index=index, Scale=pivot)
+        norm = value("PL_Flux_Density", "Flux_Density")
+        index = value("Spectral_Index") if is_3fgl else value("PL_Index", "PowerLaw_Index")
+        return Spectrum.of(kind, Prefactor=norm, Index=-index, Scale=pivot)
     if kind == "LogParabola":
-        norm, alpha, beta = value("LP_Flux_Density"), value("LP_Index"), value("LP_beta")
-        return Spectrum.of(kind, norm=norm, alpha=alpha, beta=beta, Eb=pivot)
-    if kind not in ("PLSuperExpCutoff", "PLSuperExpCutoff2", "PLSuperExpCutoff4"):
+        norm, alpha = value("LP_Flux_Density", "Flux_Density"), value("LP_Index", "Spectral_Index")
+        return Spectrum.of(kind, norm=norm, alpha=alpha, beta=value("LP_beta", "beta"), Eb=pivot)
+    if not re.fullmatch("PL(Super)?ExpCutoff[24]?", kind):
         raise unknown("spectral type", kind, ["PowerLaw", "LogParabola", "PLSuperExpCutoff"])
-    # The label is the same in all releases, but DR3 changed the formula and its columns.
-    norm, b = value("PLEC_Flux_Density"), value("PLEC_Exp_Index")
+    # The label is much the same in all catalogues, but the formula and its columns are not.
+    norm, b = value("PLEC_Flux_Density", "Flux_Density"), value("PLEC_Exp_Index", "Exp_Index")
+    if is_3fgl:
+        index, cutoff, b = -value("Spectral_Index"), value("Cutoff"), b if b > 0 else 1.0
+        norm *= math.exp((pivot / cutoff) ** b)
+        return Spectrum.of(
+            "PLSuperExpCutoff", Prefactor=norm, Index1=index, Scale=pivot, Cutoff=cutoff, Index2=b
+        )
     if "PLEC_INDEXS" in catalog.columns:
         index, d = -value("PLEC_IndexS"), value("PLEC_ExpfactorS")
         return Spectrum.of(
@@ -154,7 +192,8 @@ def _spatial_form(catalog: Catalog, row: int, templates: Path | None) -> Spatial
         return Point.at(catalog.directions[:, row])
     try:
         shape = catalog.shapes[label]
-        kind, ra, dec = shape["SPATIAL_FUNCTION"], shape["RAJ2000"], shape["DEJ2000"]
+        kind = shape.get("SPATIAL_FUNCTION", "SpatialMap")  # 3FGL has only maps
+        ra, dec = shape["RAJ2000"], shape["DEJ2000"]
         radius = math.sqrt(shape["MODEL_SEMIMAJOR"] * shape["MODEL_SEMIMINOR"])
         name = shape["SPATIAL_FILENAME"]
     except KeyError as error:

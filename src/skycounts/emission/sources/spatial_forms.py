@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from astropy import units as u
 
 from skycounts.core.arrays import Floats, frozen
-from skycounts.core.errors import InputError
-from skycounts.core.units import QuantityLike, scalar_in
+from skycounts.core.errors import InputError, about
+from skycounts.core.text_tables import read_table
+from skycounts.core.units import QuantityLike, in_unit, parse_unit, scalar_in
 from skycounts.emission.diffuse.cubes import MapCube
 from skycounts.sky.io.fitsfile import open_fits
 from skycounts.sky.maps.wcs import WcsGrid
@@ -17,6 +19,7 @@ from skycounts.sky.sphere import (
     Cone,
     PositionLike,
     directions_of,
+    local_axes,
     lon_lat,
     separation,
     unit_vectors,
@@ -24,8 +27,8 @@ from skycounts.sky.sphere import (
 
 _SPACING = 0.02  # between the points of a cloud: finer than the sharpest PSF
 _MAX_POINTS = 300_000
-_MAX_EXTENT = 30.0
-_LARGEST = {"radius": _MAX_EXTENT, "sigma": _MAX_EXTENT / 5}
+MAX_EXTENT = 30.0
+_LARGEST = {"radius": MAX_EXTENT, "sigma": MAX_EXTENT / 5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +37,11 @@ class Cloud:
 
     directions: Floats
     shares: Floats
+    cusped: bool = False  # its middle is far sharper than its outskirts
 
     @classmethod
-    def of(cls, directions: Floats, weights: Floats) -> Self:
-        return cls(frozen(directions), frozen(weights / weights.sum()))
+    def of(cls, directions: Floats, weights: Floats, cusped: bool = False) -> Self:
+        return cls(frozen(directions), frozen(weights / weights.sum()), cusped)
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,8 @@ class Placed:
     dec: float
 
     def __post_init__(self) -> None:
-        vars(self).update({name: scalar_in("deg", angle) for name, angle in vars(self).items()})
+        angles = vars(self).keys() & {"ra", "dec", *_LARGEST}
+        vars(self).update({name: scalar_in("deg", vars(self)[name]) for name in angles})
         for name, most in _LARGEST.items():
             if not 0 < (size := vars(self).get(name, most)) <= most:
                 raise InputError(f"{name} must be above 0 and at most {most:g} deg, not {size:g}.")
@@ -57,7 +62,7 @@ class Placed:
 
     @classmethod
     def at(cls, position: PositionLike, *size: QuantityLike) -> Self:
-        """At a `SkyCoord` in any frame. A disk or a Gaussian takes its size too."""
+        """At a `SkyCoord` in any frame. Any further arguments of the shape follow."""
         return cls(*map(float, lon_lat(directions_of(position))), *size)
 
     @property
@@ -104,11 +109,77 @@ class RadialGaussian(Placed):
 
 
 @dataclass(frozen=True, eq=False)
+class RadialProfile(Placed):
+    """A brightness per sr that is linear between `angles` from the centre, and ends at the last.
+
+    As a source's shape it is scaled to a total of 1. Plain angles are in deg.
+    """
+
+    angles: Floats
+    brightness: Floats
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        angles, values = np.array(in_unit("deg", self.angles)), np.array(self.brightness, float)
+        if not (len(angles) == len(values) > 1 and values.min() >= 0 < values.max()):
+            raise InputError("a profile needs two or more angles, each with a brightness >= 0.")
+        if not ((np.diff(angles) > 0).all() and angles[0] >= 0):
+            raise InputError("a profile's angles must rise, from 0 or more.")
+        rows = np.flatnonzero(values)[-1] + 2
+        vars(self).update(angles=frozen(angles[:rows]), brightness=frozen(values[:rows]))
+        if self.angles[-1] > MAX_EXTENT:
+            raise InputError(f"a profile may reach {MAX_EXTENT:g} deg. Give a map cube instead.")
+
+    def _flux_within(self, limits: Floats) -> Floats:
+        angles = np.union1d(self.angles, limits)
+        middles = (angles[1:] + angles[:-1]) / 2
+        areas = 4 * np.pi * np.diff(np.sin(np.radians(angles) / 2) ** 2)
+        sums = np.r_[0, np.cumsum(areas * np.interp(middles, self.angles, self.brightness))]
+        return np.asarray(sums[np.searchsorted(angles, limits)])
+
+    @property
+    def total(self) -> float:
+        """The integral of `brightness` over the sky."""
+        return float(self._flux_within(np.linspace(0, self.angles[-1], 10_000))[-1])
+
+    @cached_property
+    def cloud(self) -> Cloud:
+        count = int(np.clip(np.pi * (self.angles[-1] / _SPACING) ** 2, 20_000, _MAX_POINTS))
+        edges = self.angles[-1] * np.linspace(0, 1, count + 1) ** 1.5  # denser in the middle
+        angle = np.radians(edges[1:] + edges[:-1]) / 2
+        turn = np.arange(count) * np.pi * (np.sqrt(5) - 1)
+        local = np.sin(angle) * np.cos(turn), np.sin(angle) * np.sin(turn), np.cos(angle)
+        points = local_axes(self.center).T @ np.array(local)
+        return Cloud.of(points, np.diff(self._flux_within(edges)), cusped=True)
+
+
+def read_profile(path: Path, ra: float, dec: float) -> RadialProfile:
+    """Read rows of angle and brightness: in deg and per sr, unless the file states other units."""
+    with about(path):
+        table = read_table(path, columns=2)
+        brightness = table.rows[:, 1] * _per_steradian(table.units[1])
+        return RadialProfile(ra, dec, table.column(0, "deg"), brightness)
+
+
+def _per_steradian(unit: str) -> float:
+    """1, unless `unit` is per square degree or the like. Templates keep all manner of others."""
+    parsed = parse_unit(unit) or u.one
+    pairs = zip(parsed.bases, parsed.powers, strict=True)
+    return float(np.prod([base.to(u.rad) ** n for base, n in pairs if base.is_equivalent(u.rad)]))
+
+
+@dataclass(frozen=True, eq=False)
 class SpatialMap:
-    """An image of brightness, scaled to a total of 1. Get one from `read_template`."""
+    """An image of brightness, scaled to a total of 1. Get one from `read_template`.
+
+    `total` is the integral of the file's own values over the sky, which model XML counts in.
+    """
 
     path: Path
     cloud: Cloud
+    total: float = 1.0
 
     @cached_property
     def center(self) -> Floats:
@@ -129,11 +200,14 @@ def read_template(path: str | Path) -> SpatialMap:
         split = max(1, int(min(grid.pixel_size / _SPACING, (_MAX_POINTS / len(rows)) ** 0.5)))
         across, up = (np.indices((split, split)).reshape(2, -1, 1) + 0.5) / split - 0.5
         points = grid.directions_at(columns + across, rows + up).reshape(3, -1)
-        weights = np.tile(image[rows, columns] * grid.solid_angle[rows, columns], split**2)
-        template = SpatialMap(Path(path), Cloud.of(points, weights))
-        if not separation(points, template.center).max() <= _MAX_EXTENT:
+        fluxes, unit = image[rows, columns], str(hdus[0].header.get("BUNIT") or "")
+        if "pix" not in unit.lower():
+            fluxes = fluxes * grid.solid_angle[rows, columns] * _per_steradian(unit)
+        cloud = Cloud.of(points, np.tile(fluxes, split**2))
+        template = SpatialMap(Path(path), cloud, float(fluxes.sum()))
+        if not separation(points, template.center).max() <= MAX_EXTENT:
             raise InputError(
-                f"a template may reach {_MAX_EXTENT:g} deg from its centre. "
+                f"a template may reach {MAX_EXTENT:g} deg from its centre. "
                 "Give a wider one as a map cube."
             )
         return template
@@ -144,6 +218,6 @@ class Isotropic:
     """The same in all directions. Its spectrum is a brightness, per sr."""
 
 
-Extended = Disk | RadialGaussian | SpatialMap
+Extended = Disk | RadialGaussian | RadialProfile | SpatialMap
 Diffuse = MapCube | Isotropic
 Spatial = Point | Extended | Diffuse

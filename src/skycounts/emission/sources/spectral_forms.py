@@ -1,7 +1,7 @@
 """Source spectra, with the names and signs of the Fermitools. Energies are in MeV."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any, Self
@@ -12,110 +12,15 @@ from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, unknown
 from skycounts.core.units import QuantityLike, in_unit, mev, scalar_in
 from skycounts.emission.diffuse.cubes import SpectrumTable
+from skycounts.emission.sources.formulas import INDEX, form_named, unit_of
 
-_UNITS = {
-    **dict.fromkeys(("Scale", "Eb", "Cutoff", "BreakValue", "LowerLimit", "UpperLimit"), "MeV"),
-    **dict.fromkeys(("Prefactor", "norm", "Value"), "cm-2 s-1 MeV-1"),
-    "Integral": "cm-2 s-1",
-}
 _COMPLEX_STEP = 1e-30
 _LOG_LIMIT = 300.0  # keeps a cut-off spectrum above zero, and a wild trial step finite
 
 
-def _power_law(energy: Floats, index: Any, scale: Any) -> Any:
-    return index * np.log(energy / scale)
-
-
-def _power_law_by_flux(energy: Floats, index: Any, low: Any, high: Any) -> Any:
-    span = np.log(high / low)
-    z = (index + 1) * span
-    mean = 1 + z / 2 + z * z / 6 if abs(z) < 1e-4 else (np.exp(z) - 1) / z
-    return index * np.log(energy / low) - np.log(low * span * mean)
-
-
-def _broken_power_law(energy: Floats, below: Any, above: Any, knee: Any) -> Any:
-    return np.where(energy < np.real(knee), below, above) * np.log(energy / knee)
-
-
-def _log_parabola(energy: Floats, alpha: Any, beta: Any, scale: Any) -> Any:
-    x = np.log(energy / scale)
-    return -(alpha + beta * x) * x
-
-
-def _cutoff(energy: Floats, index: Any, scale: Any, cutoff: Any, b: Any) -> Any:
-    return _power_law(energy, index, scale) - (energy / cutoff) ** b
-
-
-def _cutoff_2(energy: Floats, index: Any, scale: Any, factor: Any, b: Any) -> Any:
-    return _power_law(energy, index, scale) - factor * energy**b
-
-
-def _cutoff_4(energy: Floats, index: Any, scale: Any, d: Any, b: Any) -> Any:
-    x = np.log(energy / scale)
-    z = b * x
-    small = np.abs(z) < 0.01
-    safe = np.where(small, 1, z)
-    curve = np.where(small, (1 + z / 3 + z * z / 12) / 2, (np.exp(safe) - 1 - safe) / safe**2)
-    return index * x - d * x * x * curve
-
-
-@dataclass(frozen=True)
-class _Form:
-    log_shape: Callable[..., Any]  # of the energy and of `others`, in their order
-    norm: str
-    others: Mapping[str, tuple[float, float, float]]  # default, low, high
-    shape: tuple[str, ...] = ()  # what is freed along with the norm
-
-
-_INDEX, _ENERGY, _SHARPNESS = (-2.0, -5.0, 0.0), (1e3, 1.0, 1e7), (1.0, 0.0, 2.0)
-_FORMS = {
-    "PowerLaw": _Form(_power_law, "Prefactor", {"Index": _INDEX, "Scale": _ENERGY}, ("Index",)),
-    "PowerLaw2": _Form(
-        _power_law_by_flux,
-        "Integral",
-        {"Index": _INDEX, "LowerLimit": (1e2, 1.0, 1e7), "UpperLimit": (1e5, 1.0, 1e7)},
-        ("Index",),
-    ),
-    "BrokenPowerLaw": _Form(
-        _broken_power_law,
-        "Prefactor",
-        {"Index1": _INDEX, "Index2": _INDEX, "BreakValue": _ENERGY},
-        ("Index1", "Index2"),
-    ),
-    "LogParabola": _Form(
-        _log_parabola,
-        "norm",
-        {"alpha": (2.0, -5.0, 5.0), "beta": (0.0, -2.0, 2.0), "Eb": _ENERGY},
-        ("alpha", "beta"),
-    ),
-    "PLSuperExpCutoff": _Form(
-        _cutoff,
-        "Prefactor",
-        {"Index1": _INDEX, "Scale": _ENERGY, "Cutoff": (1e4, 1.0, 1e7), "Index2": _SHARPNESS},
-        ("Index1", "Cutoff"),
-    ),
-    "PLSuperExpCutoff2": _Form(
-        _cutoff_2,
-        "Prefactor",
-        {"Index1": _INDEX, "Scale": _ENERGY, "Expfactor": (1e-3, 0.0, 1.0), "Index2": _SHARPNESS},
-        ("Index1", "Expfactor"),
-    ),
-    "PLSuperExpCutoff4": _Form(
-        _cutoff_4,
-        "Prefactor",
-        {"IndexS": _INDEX, "Scale": _ENERGY, "ExpfactorS": (0.1, 0.0, 5.0), "Index2": _SHARPNESS},
-        ("IndexS", "ExpfactorS"),
-    ),
-    "ConstantValue": _Form(np.zeros_like, "Value", {}),
-    "FileFunction": _Form(np.zeros_like, "Normalization", {}),
-}
-
-
 def parameter_names(form: str) -> tuple[str, ...]:
     """The parameters of a spectral type, its norm first."""
-    if form not in _FORMS:
-        raise unknown("spectral type", form, _FORMS)
-    return _FORMS[form].norm, *_FORMS[form].others
+    return form_named(form).norm, *form_named(form).others
 
 
 @dataclass(frozen=True)
@@ -164,7 +69,7 @@ class Spectrum:
     table: SpectrumTable | None = None  # of a FileFunction
 
     def __post_init__(self) -> None:
-        if (self.form == "FileFunction") != (self.table is not None):
+        if self.form.endswith("FileFunction") != (self.table is not None):
             raise InputError("a FileFunction needs a file, and no other spectrum takes one.")
         if self.entries[0].value < 0:
             raise InputError(f"{self.norm} must not be negative.")
@@ -186,7 +91,7 @@ class Spectrum:
             `Quantity` gets the usual bounds; a `Parameter` has its own.
         """
         norm, *others = names = parameter_names(form)
-        usual = {norm: (math.nan, 0.0, math.inf), **_FORMS[form].others}
+        usual = {norm: (math.nan, 0.0, math.inf), **form_named(form).others}
         if wrong := values.keys() - names:
             raise unknown(f"parameter of {form}", min(wrong), names)
         if norm not in values:
@@ -194,7 +99,7 @@ class Spectrum:
         entries = []
         for name, (default, low, high) in usual.items():
             if not isinstance(given := values.get(name, default), Parameter):
-                value, margin = _plain(name, given), float(usual[name] is _INDEX)
+                value, margin = _plain(form, name, given), float(usual[name] is INDEX)
                 given = Parameter(value, min(low, value - margin), max(high, value + margin))
             entries.append(given)
         spectrum = cls(form, tuple(entries), table)
@@ -215,12 +120,12 @@ class Spectrum:
     @property
     def norm(self) -> str:
         """The name of the parameter that scales the spectrum."""
-        return _FORMS[self.form].norm
+        return form_named(self.form).norm
 
     @property
     def norm_and_shape(self) -> tuple[str, ...]:
         """The parameters that fermipy's `free_source` frees."""
-        return self.norm, *_FORMS[self.form].shape
+        return self.norm, *form_named(self.form).shape
 
     @property
     def free(self) -> tuple[str, ...]:
@@ -233,9 +138,18 @@ class Spectrum:
         for name, value in values.items():
             if name not in parameters:
                 raise unknown(f"parameter of {self.form}", name, parameters)
-            plain: Any = value if field == "free" else _plain(name, value)
+            plain: Any = value if field == "free" else _plain(self.form, name, value)
             parameters[name] = replace(parameters[name], **{field: plain})
         return replace(self, entries=tuple(parameters.values()))
+
+    def scaled(self, factor: float) -> Self:
+        """A copy that is brighter by `factor`, above 0. The norm's bounds and error scale too."""
+        norm = self.entries[0]
+        value, low, high, error = (
+            factor * x for x in (norm.value, norm.low, norm.high, norm.error)
+        )
+        scaled = Parameter(value, low, high, norm.free, error)
+        return replace(self, entries=(scaled, *self.entries[1:]))
 
     def shape(self, energy: QuantityLike, trial: Mapping[str, float] | None = None) -> Floats:
         """The spectrum for a norm of 1, with `trial` in place of some values."""
@@ -252,7 +166,7 @@ class Spectrum:
         return np.reshape(slopes, (len(names), len(energy)))
 
     def _log_shape(self, energy: QuantityLike, trial: Mapping[str, complex]) -> Any:
-        form = _FORMS[self.form]
+        form = form_named(self.form)
         pairs = zip(form.others, self.entries[1:], strict=True)
         return form.log_shape(in_unit("MeV", energy), *(trial.get(n, p.value) for n, p in pairs))
 
@@ -264,9 +178,24 @@ class Spectrum:
         """As `density`, but the energies must have a unit."""
         return self.density(mev(energy))
 
+    @property
+    def knots(self) -> Floats:
+        """Energies in MeV that resolve a table's or a line's features. Others have none."""
+        if self.table:
+            return self.table.knots
+        if not self.form.endswith("Gaussian"):
+            return np.empty(0)
+        # Far enough around a line that a fit can move it.
+        mean, sigma = self["Mean"], self["Sigma"]
+        reach = min(max(8, int(0.3 * mean / sigma)), 300)
+        return mean + sigma * np.arange(-reach, reach + 1.0)
+
     def quadrature(self, edges: QuantityLike) -> tuple[Floats, Floats]:
         """Nodes and weights, in MeV, that integrate the spectrum between any two of `edges`."""
-        return log_quadrature(in_unit("MeV", edges))
+        edges, knots = in_unit("MeV", edges), self.knots
+        if not (edges[0] > 0 and (np.diff(edges) > 0).all()):
+            raise InputError("the energies of an integral must be above 0, and rise.")
+        return log_quadrature(np.union1d(edges, knots[(knots > edges[0]) & (knots < edges[-1])]))
 
     def flux(self, energy: QuantityLike, moment: int = 0) -> float:
         """The integral of E^moment dN/dE between two energies, in MeV^moment / (cm2 s)."""
@@ -274,14 +203,14 @@ class Spectrum:
         return float(np.sum(weights * nodes**moment * self.density(nodes)))
 
 
-def _plain(name: str, value: QuantityLike) -> float:
-    return value if isinstance(value, float) else scalar_in(_UNITS.get(name, ""), value)
+def _plain(form: str, name: str, value: QuantityLike) -> float:
+    return value if isinstance(value, float) else scalar_in(unit_of(form, name), value)
 
 
 def log_quadrature(edges: Floats, step: float = 0.3, order: int = 3) -> tuple[Floats, Floats]:
     """Gauss-Legendre nodes in ln E and their weights dE. No panel is across one of `edges`."""
     logs = np.log(edges)
-    cuts = np.r_[0, np.cumsum(np.ceil(np.diff(logs) / step))]
+    cuts = np.r_[0, np.cumsum(np.maximum(np.ceil(np.diff(logs) / step), 1))]
     panels = np.interp(np.arange(cuts[-1] + 1), cuts, logs)
     x, w = np.polynomial.legendre.leggauss(order)
     half = np.diff(panels)[:, None] / 2

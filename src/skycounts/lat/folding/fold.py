@@ -19,7 +19,7 @@ from skycounts.emission.sources.source import Source
 from skycounts.emission.sources.spatial_forms import Diffuse, Point
 from skycounts.emission.sources.spectral_forms import Spectrum
 from skycounts.lat.folding.cells import Cells
-from skycounts.lat.folding.local_response import LocalResponse
+from skycounts.lat.folding.local_response import LocalResponse, interpolated
 from skycounts.lat.folding.map_images import MapImage, cloud_image, diffuse_image
 from skycounts.lat.folding.point_images import PointImage
 from skycounts.sky.sphere import local_axes, project
@@ -65,7 +65,7 @@ class Folding:
         if not (response.center @ cells.centers).min() > np.cos(np.radians(MAX_FIELD_RADIUS)):
             raise InputError(f"a field may reach {MAX_FIELD_RADIUS:g} deg from its centre.")
         for channel in response.channels:  # raises unless the exposure covers the field itself
-            channel.instrument.exposure(self._some(5000), response.energies[:1])
+            channel.instrument.exposure(self._some(5000), np.array(channel.energy)[:1])
 
     def _some(self, count: int) -> Floats:
         """About `count` directions all over the field."""
@@ -111,18 +111,22 @@ class Folding:
         typical = np.ones(len(energies))
         if isinstance(spatial, MapCube):
             typical = spatial.brightness(self._some(1000), energies).mean(axis=1, dtype=float)
-        weights = response.redistribution(source) * (central * typical)[:, None]
-        mix = _mix(weights, source.spectrum.shape(energies))
+        nodes, weights = response.redistribution(source)
+        scale = (central * typical)[response.plane_channels]
+        weights *= (
+            scale if nodes is energies else np.exp(interpolated(energies, np.log(scale), nodes))
+        )
+        mix = response.gathered(_mix(weights, source.spectrum.shape(nodes)), nodes)
         psf = response.mean_psf(mix)
 
         def relative_exposure(directions: Floats) -> Floats:
-            ratios = (mix / central[:, None]) @ response.exposure(directions)
-            return np.asarray(ratios.reshape(response.n_planes, -1))
+            relative = mix / central[response.plane_channels]
+            return response.mixed(relative, response.exposure(directions))
 
         def relative_brightness(directions: Floats) -> Singles:
             if not isinstance(spatial, MapCube):
                 return np.ones(1, np.float32)
-            mixing = (np.where(mix > 1e-12, mix, 0) / typical).reshape(response.n_planes, -1)
+            mixing = np.where(mix > 1e-12, mix, 0) / typical
             return spatial.brightness(directions, energies, mixing.astype(np.float32))
 
         image: Image
@@ -135,7 +139,7 @@ class Folding:
             )
         else:
             image = cloud_image(spatial.cloud, center, psf, relative_exposure)
-        return Folded(energies, weights.reshape(response.n_planes, -1), image, source.spectrum)
+        return Folded(nodes, weights, image, source.spectrum)
 
 
 def counts_in_cells(images: Sequence[tuple[Image, Floats]], cells: Cells, planes: int) -> Singles:

@@ -28,6 +28,7 @@ _REACH = 32  # of a ring of the PSF, in steps of its grid
 _WIDEST = np.radians(30)  # the margin of diffuse emission around a field
 _COARSE = np.radians(0.25)
 _EXPOSURE_STEP = np.radians(1)
+_CUSP = np.radians(2.5)  # the finest grid of an extended source can reach this far
 _PIECE = 2**14
 
 
@@ -85,7 +86,13 @@ def cloud_image(cloud: Cloud, center: Floats, psf: Singles, exposure: SkyFunctio
     """An extended source. `psf` holds each plane's ring shares; `exposure` is a relative one."""
     axes = local_axes(center)
     places = project(axes, cloud.directions)
-    extent = float(np.abs(places).max())
+    extent, chords = float(np.abs(places).max()), np.hypot(*places)
+    if cloud.cusped and extent > _CUSP:  # its middle gets grids of its own, and fades out
+        inner, near = np.sin(np.pi * np.clip(1 - chords / _CUSP, 0, 0.5)) ** 2, chords < _CUSP
+        middle = Cloud(cloud.directions[:, near], (cloud.shares * inner)[near])
+        outskirts = Cloud(cloud.directions, cloud.shares * (1 - inner))
+        images = [cloud_image(zone, center, psf, exposure) for zone in (middle, outskirts)]
+        return MapImage([level for image in images for level in image.levels])
     steps = [max(np.radians(0.02), extent / 128)]
     while steps[-1] * _REACH < 2:
         steps.append(4 * steps[-1])

@@ -14,6 +14,7 @@ from skycounts.core.units import QuantityLike, degrees
 from skycounts.emission.diffuse.cubes import MapCube, SpectrumTable
 from skycounts.emission.sources.source import Source
 from skycounts.emission.sources.spatial_forms import Diffuse, Point
+from skycounts.emission.sources.spectral_forms import Spectrum
 from skycounts.lat.folding.local_response import (
     DISPERSION_REACH,
     LAST_RING,
@@ -61,6 +62,30 @@ class _Choices:
         shares = skipped + (1 - skipped) * rng.random(len(rows))
         flat = np.searchsorted(self._steps, rows + shares, "right")
         return np.asarray(np.minimum(flat - rows * self._width, self._width - 1))
+
+
+class _Features:
+    """A spectrum's own course within each step of true energy, for one with lines or edges.
+
+    Places within a step run from -1/2 to 1/2.
+    """
+
+    def __init__(self, spectrum: Spectrum, energies: Floats, step: float) -> None:
+        first = energies[0] * np.exp(-step / 2)
+        edges = first * np.exp(np.arange(32 * len(energies) + 1) * step / 32)
+        nodes, weights = spectrum.quadrature(edges)
+        node, places = np.divmod(np.log(nodes / first) / step, 1)
+        fluxes, node = weights * spectrum.shape(nodes) + 1e-300, node.astype(int)
+        totals = np.bincount(node, fluxes)
+        self.mean_shape = totals / (energies * step)
+        self.mean_place = np.bincount(node, fluxes * places) / totals - 0.5
+        self._places, self._shares = places - 0.5, np.cumsum(fluxes / totals[node])
+        self._ends = np.cumsum(np.bincount(node))
+
+    def draw(self, steps: Ints, shares: Floats) -> Floats:
+        chosen = np.searchsorted(self._shares, steps + shares)
+        starts = np.r_[0, self._ends]
+        return np.asarray(self._places[np.clip(chosen, starts[steps], self._ends[steps] - 1)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +139,7 @@ class PhotonSimulator:
         if max_zenith is not None:
             self.cuts = replace(self.cuts, zenith=(0.0, degrees(max_zenith)))
         self._channels = {
-            bit: Channel(one, (isotropic or {}).get(bit))
+            bit: Channel(one, (isotropic or {}).get(bit), (low, high))
             for bit, one in instrument.by_type().items()
         }
         span = np.log(high / low)
@@ -122,15 +147,24 @@ class PhotonSimulator:
         beyond = int(np.log(DISPERSION_REACH) / self._step + 1) if dispersion else 1
         self._energies = low * np.exp((np.arange(-beyond, inside + beyond) + 0.5) * self._step)
         self._measured = np.exp(np.arange(-self._step, span + 2 * self._step, _MEASURED_STEP)) * low
-        self._tables: dict[tuple[int, int], tuple[_Choices, _Choices]] = {}
+        self._tables: dict[tuple[int, int], tuple[_Choices, _Choices | None]] = {}
+        self._features = {source: self._features_of(source.spectrum) for source in self.sources}
         within = cone.spiral(4000, np.array([1.0, 0.0]))
-        instrument.exposure(within, self._energies[-1:])  # raises unless it covers the cone
+        instrument.exposure(within, np.array([high]))  # raises unless it covers the cone
         for source in self.sources:
             with about(f"source '{source.name}'"):
                 if isinstance(source.spatial, MapCube):
                     source.spatial.require_coverage(within, (low, high))
                 for channel in self._channels.values():
                     channel.require_table_fits(source, (low, high))
+
+    def _features_of(self, spectrum: Spectrum) -> _Features | None:
+        """None if the spectrum is close to a power law within each step."""
+        if not len(spectrum.knots):
+            return None
+        features = _Features(spectrum, self._energies, self._step)
+        smooth = np.allclose(features.mean_shape, spectrum.shape(self._energies), rtol=0.01, atol=0)
+        return None if smooth else features
 
     def photons(self, seed: int = 0) -> Photons:
         """All photons at once. For a large sky, see `write_simulated_photons`."""
@@ -173,7 +207,9 @@ class PhotonSimulator:
                 advance(1)
 
     def _emitter(self, source: Source, tile: int) -> _Emitter:
-        spatial, density = source.spatial, source.spectrum.density(self._energies)[:, None]
+        spatial, spectrum, features = source.spatial, source.spectrum, self._features[source]
+        shape = features.mean_shape if features else spectrum.shape(self._energies)
+        density = spectrum[spectrum.norm] * shape[:, None]
         if not isinstance(spatial, Diffuse):
 
             def from_source(energies: Ints, places: Ints, rng: np.random.Generator) -> Floats:
@@ -206,16 +242,17 @@ class PhotonSimulator:
         cells = _vectors(tile * n_cells + np.arange(n_cells), _CELLS)
         return _Emitter(source, cells, _CELL_RADIUS, flux, from_cells)
 
-    def _response(self, tile: int, bit: int) -> tuple[_Choices, _Choices]:
+    def _response(self, tile: int, bit: int) -> tuple[_Choices, _Choices | None]:
         """The rings of the PSF and the measured energies, for each true energy."""
         region = tile // 16 if self.cone.radius > _ONE_RESPONSE else -1
         if (region, bit) not in self._tables:
             center = self.cone.center if region < 0 else _vectors(np.array(region), _TILES // 4)
             channel = self._channels[bit]
-            self._tables[region, bit] = (
-                _Choices(channel.ring_shares(center, self._energies)),
-                _Choices(channel.instrument.dispersion(center, self._energies, self._measured)),
-            )
+            rings, measured = _Choices(channel.ring_shares(center, self._energies)), None
+            if self._dispersion:
+                chances = channel.instrument.dispersion(center, self._energies, self._measured)
+                measured = _Choices(chances)
+            self._tables[region, bit] = rings, measured
         return self._tables[region, bit]
 
     def _observe(
@@ -228,15 +265,17 @@ class PhotonSimulator:
         low, high = self.cuts.energy
         drawn_rings, directions, energies = [], [], []
         for emitter, exposure in zip(emitters, exposures, strict=True):
-            dispersed = self._dispersion and emitter.source.dispersed
+            dispersion = measured if emitter.source.dispersed else None
             factor = channel.rescaling(emitter.source, self._energies) * self._energies * self._step
             rates = emitter.flux * exposure * factor[:, None]
             # Within a step of energy the counts follow a power law, whose logarithm rises so.
             rise = np.clip(np.gradient(np.log(rates.sum(axis=1) + 1e-300)), -5, 5) + 1e-9
-            kept = (
-                measured.totals if dispersed else (self._energies > low) & (self._energies < high)
-            )
-            rates *= (kept * np.sinh(rise / 2) / (rise / 2))[:, None]
+            mean = np.sinh(rise / 2) / (rise / 2)
+            if features := self._features[emitter.source]:  # all but the spectrum itself does
+                rest = np.log(rates.sum(axis=1) / features.mean_shape / self._energies + 1e-300)
+                mean = np.exp(np.clip(np.gradient(rest), -5, 5) * features.mean_place)
+            inside = (self._energies > low) & (self._energies < high)
+            rates *= (mean * (dispersion.totals if dispersion else inside))[:, None]
             # From outside the cone, only photons that the PSF moves far enough are made.
             gaps = separation(emitter.places, self.cone.center) - emitter.extent - self.cone.radius
             too_near = rings.share_before(np.searchsorted(RADII, gaps) - 1)
@@ -248,10 +287,13 @@ class PhotonSimulator:
                 )
             drawn = np.repeat(np.arange(rates.size), rng.poisson(rates.ravel()))
             node, place = np.divmod(drawn, rates.shape[1])
-            along = np.log1p(rng.random(len(node)) * np.expm1(rise[node])) / rise[node] - 0.5
+            shares = rng.random(len(node))
+            along = np.log1p(shares * np.expm1(rise[node])) / rise[node] - 0.5
+            if features:
+                along = features.draw(node, shares)
             energy = self._energies[node]
-            if dispersed:
-                energy = self._measured[measured.draw(node, rng)]
+            if dispersion:
+                energy = self._measured[dispersion.draw(node, rng)]
                 energy *= np.exp(_MEASURED_STEP * rng.random(len(node)))
             drawn_rings.append(rings.draw(node, rng, too_near[node, place]))
             energies.append(energy * np.exp(along * self._step))
