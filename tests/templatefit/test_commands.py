@@ -391,7 +391,7 @@ def test_a_fermipy_configuration_is_translated(cli, fermipy, sky_folder):
     assert (blob.spatial.sigma, blob.spectrum["Prefactor"] * 1e12) == pytest.approx(
         (0.2, 2), rel=1e-3
     )
-    assert ours.remarks[0].endswith("fileio, sourcefind.max_iter.")
+    assert ours.remarks[0].endswith("fileio, gtlike.edisp_bins, sourcefind.max_iter.")
 
 
 @pytest.mark.parametrize(

@@ -63,10 +63,12 @@ def _analysis(keys: Keys, folder: Path) -> dict[str, Any]:
     data, selection, gtlike = map(keys.child, ("data", "selection", "gtlike"))
     keys.child("ltcube")
     energy = [_energy(selection, end) for end in ("emin", "emax")]
-    dispersion, extra_bins = gtlike.flag("edisp", True), gtlike.number("edisp_bins", -1)
+    dispersion = gtlike.flag("edisp", True)
+    if gtlike.peek("edisp_bins") in (0, "0"):  # any other number only chooses a method
+        dispersion = bool(gtlike.number("edisp_bins"))
     return {
         "data": _data(data, gtlike.take("irfs")),
-        "energy_dispersion": dispersion and extra_bins != 0,
+        "energy_dispersion": dispersion,
         "undispersed": gtlike.take("edisp_disable", []),
         **diffuse_files(keys.child("model"), folder),
         **_selection(selection, energy),

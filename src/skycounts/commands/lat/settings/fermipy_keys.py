@@ -13,8 +13,8 @@ _NO_EFFECT = {
     "localize curvature name",
     "data": "cacheft1",
     "binning": "hpx_ordering_scheme hpx_order hpx_ebin",
-    "gtlike": "minbinsz rfactor resample llscan_npts srcmap bexpmap bexpmap_roi srcmap_base "
-    "bexpmap_base bexpmap_roi_base",
+    "gtlike": "edisp_bins minbinsz rfactor resample llscan_npts srcmap bexpmap bexpmap_roi "
+    "srcmap_base bexpmap_base bexpmap_roi_base",
     "ltcube": "binsz dcostheta use_local_ltcube",
     "model": "extract_diffuse assoc_xmatch_columns",
     "sourcefind": "max_iter sources_per_iter tsmap_fitter multithread nthread free_params",
@@ -49,6 +49,10 @@ class Keys:
         if self._inherited and key not in self._content:
             return self._inherited.name(key)
         return f"{self._path}.{key}" if self._path else str(key)
+
+    def peek(self, key: str) -> Any:
+        """A value, without taking it."""
+        return self._content.get(key, self._inherited and self._inherited.peek(key))
 
     def take(self, key: str, default: Any = None) -> Any:
         self._taken.add(key)
