@@ -137,8 +137,8 @@ def compare_at(
     if detailed:
         for number, record in enumerate(records.values(), 1):
             sections += record.sections
-            for name, content in record.files.items():
-                run.folder.file(f"target-{number}-{name}").write_bytes(content)
+            for name, content in record.files_named(f"target-{number}-").items():
+                run.folder.file(name).write_bytes(content)
         report = pages.targets_report(survey, fair, sections, notes, reader.simulated)
     else:
         outliers = survey.outliers(config.outlier_delta_bic)

@@ -42,6 +42,14 @@ class TargetResult:
     sections: list[Section]  # these two only in a run of a few targets
     files: Mapping[str, bytes]
 
+    def files_named(self, prefix: str) -> dict[str, bytes]:
+        """The files with a prefix to their names, also where the XML model names another."""
+        link = f'file="{prefix}model-'.encode()
+        return {
+            prefix + name: content.replace(b'file="model-', link)
+            for name, content in self.files.items()
+        }
+
 
 class TargetJob:
     """Turns a target into its result, or into the reason why it has none."""
@@ -140,5 +148,6 @@ def _files_of(fit: TemplateFit, simulated: bool) -> dict[str, bytes]:
     if simulated:
         table.meta[SIMULATED], remark = True, f"Fitted to simulated photons. {remark}"
     with TemporaryDirectory() as folder:
-        write_model_xml(fit.sources, model := Path(folder, "model.xml"), remark)
-        return {"sources.ecsv": ecsv_bytes(table), "model.xml": model.read_bytes()}
+        write_model_xml(fit.sources, Path(folder, "model.xml"), remark)
+        Path(folder, "sources.ecsv").write_bytes(ecsv_bytes(table))
+        return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
