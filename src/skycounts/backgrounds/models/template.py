@@ -1,6 +1,7 @@
 """The Fermi template model as a model of the background in an aperture."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -46,7 +47,8 @@ class FT(BackgroundModel):
     def __init__(
         self, field: BinnedField, sources: Iterable[Source], procedure: Procedure | None = None
     ) -> None:
-        self._field, self._sources, self._procedure = field, list(sources), procedure
+        self._field, self._procedure = field, procedure
+        self._sources = [replace(source, pinned=()) for source in sources]  # the paper's rules
         self.unconverged_predictions = 0
 
     @cached_property

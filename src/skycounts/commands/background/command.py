@@ -148,7 +148,9 @@ def compare_at(
         named = [name for name in shown or outliers[:2] if name in comparisons]
         sections += [_close_up(reader, name, comparisons[name]) for name in named]
         report = pages.survey_report(survey, fair, sections, notes, reader.simulated)
-    return Findings(survey, result, report)
+    doubles = dict.fromkeys(text for record in records.values() for text in record.doubles)
+    answer = " ".join([report.answer, *list(doubles)[:3]])  # the targets' notes have them all
+    return Findings(survey, result, replace(report, answer=answer))
 
 
 def _close_up(reader: TargetReader, name: str, comparison: BackgroundComparison) -> Section:

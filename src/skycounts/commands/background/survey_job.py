@@ -19,6 +19,7 @@ from skycounts.commands.background.target_data import TargetData, TargetReader
 from skycounts.commands.lat.template_inputs import ConfiguredSources, TemplateFitter
 from skycounts.core.errors import InputError
 from skycounts.core.runs.tables import SIMULATED, ecsv_bytes
+from skycounts.emission.sources.identity import doubles
 from skycounts.emission.sources.model_xml import write_model_xml
 from skycounts.report.background.target import target_section
 from skycounts.report.lat.template_fit import template_sections
@@ -35,7 +36,8 @@ class TargetResult:
     """All that a run needs of one target."""
 
     comparison: BackgroundComparison
-    notes: tuple[str, ...]  # on the data
+    notes: tuple[str, ...]  # on the data and the sky model
+    doubles: list[str]  # on the user's sources that lie on top of others, for the answer
     exposure: dict[str, Any]  # as result.json has it; empty without an exposure
     fair: FairScores | None
     unconverged_predictions: int
@@ -90,13 +92,14 @@ class TargetJob:
     def _analyse(
         self, target: Target, data: TargetData, fitter: TemplateFitter | None
     ) -> TargetResult:
-        samples, template = data.samples, None
+        samples, template, notes, doubled = data.samples, None, data.notes, []
         models: dict[str, BackgroundModel] = {}
         for name, settings in self._config.models:
             if fitter and settings is fitter.settings:
                 field = fitter.field(target.coordinate())
-                template = FT(field, fitter.sources(field.grid), settings.fit.build())
-                models[name] = template
+                sources = fitter.sources(field.grid)
+                models[name] = template = FT(field, sources, settings.fit.build())
+                notes, doubled = (*notes, *self._thread.sources.notes), doubles(sources)
             elif settings:
                 models[name] = settings.build()
         comparison = compare_backgrounds(samples, models, plain=self._plain)
@@ -116,7 +119,9 @@ class TargetJob:
         }
         unconverged = template.unconverged_predictions if template else 0
         comparison = replace(comparison, scores=scores)
-        return TargetResult(comparison, data.notes, exposure, fair, unconverged, sections, files)
+        return TargetResult(
+            comparison, notes, doubled, exposure, fair, unconverged, sections, files
+        )
 
     def _fair_scores(
         self,
