@@ -49,5 +49,6 @@ def write_small_sky(folder):
             },
         },
         "models": {"smooth": ["diffuse", "halo"], "grainy": ["diffuse", "sources"]},
+        "likelihood": "histogram",
         "checks": {"predictive_skies": 16},
     }

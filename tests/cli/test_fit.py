@@ -15,6 +15,7 @@ from skycounts.commands.fluxpdf.settings.sky import changed
 from skycounts.commands.fluxpdf.sky_models import SkyModels
 
 INSIDE = np.flatnonzero(sky.Region(radius=25).mask(GRID))
+PLAIN = {"kind": "pixels", "plain": True}
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def test_fit_finds_the_sources_and_repeats_from_its_run_folder(cli, config, tmp_
 
 
 def test_pixel_evidence_of_a_poisson_model_is_its_integral(cli, config, tmp_path):
-    config |= {"likelihood": "pixels", "models": {"smooth": ["diffuse", "halo"]}}
+    config |= {"likelihood": PLAIN, "models": {"smooth": ["diffuse", "halo"]}}
     model = cli.result("fit", config)["models"]["smooth"]
     counts, diffuse, halo = (
         np.load(tmp_path / f"{n}.npy")[INSIDE] for n in ("counts", "diffuse", "halo")
@@ -60,7 +61,7 @@ def test_pixel_evidence_of_a_poisson_model_is_its_integral(cli, config, tmp_path
 def test_checks_and_another_region(cli, config, tmp_path):
     np.save(tmp_path / "faint.npy", np.load(tmp_path / "diffuse.npy") * 0.5)
     config |= {
-        "likelihood": "pixels",
+        "likelihood": PLAIN,
         "models": {"both": ["diffuse", "halo", "sources"]},
         "report_region": {"radius": 10},
         "checks": {
@@ -97,7 +98,7 @@ def test_energy_bins_share_what_no_bin_changes(cli, config, tmp_path):
     )
     free = {"diffuse": {"norm": {"uniform": [0, 2]}}}
     config |= {
-        "likelihood": "pixels",
+        "likelihood": PLAIN,
         "models": {"grainy": ["diffuse", "sources"]},
         "energy_bins": {
             "low": {"components": free},
@@ -264,7 +265,7 @@ def test_maps_from_photons_reach_a_wider_report_region(cli):
         "region": {"center": center, "radius": 3},
         "report_region": {"center": center, "radius": 6},
         "components": {"flat": {"template": "uniform", "norm": {"uniform": [0, 1000]}}},
-        "likelihood": "pixels",
+        "likelihood": PLAIN,
         "checks": {"predictive_skies": 0},
     }
     result = cli.result("fit", config)

@@ -1,5 +1,7 @@
 """Sources in the Galaxy, and the observations of the flux-PDF fit."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from skycounts import emission, fluxpdf, sky
@@ -41,7 +43,35 @@ def observation(q, _):
     return image.mean_exposure, image.grid.pixel_size
 
 
+def known_sources(q, _):
+    bare = sky.Catalog.from_positions(q.position(266, -28))
+    columns = {"SPECTRUMTYPE": ["PowerLaw"], "EXTENDED_SOURCE_NAME": [""], "PIVOT_ENERGY": [1e3]}
+    columns |= {"PL_FLUX_DENSITY": [1e-12], "PL_INDEX": [2.0]}
+    catalog = replace(bare, columns={key: np.array(values) for key, values in columns.items()})
+    grid, region, band = sky.HealpixGrid(16), sky.Region(radius=10), q([2, 20], "GeV")
+    near = fluxpdf.Observation(grid, psf=None, exposure=4e10, region=region)
+    return (
+        fluxpdf.catalog_mask(catalog, grid, None, radius=q(8, "deg")).values.sum(),
+        near.take(fluxpdf.catalog_template(catalog, near, band).map).sum(),
+        fluxpdf.catalog_count_table(catalog, region, grid, band)["flux_low"][0],
+    )
+
+
+def source_counts(q, _):
+    population = fluxpdf.Population(amplitude=2, breaks=[10], slopes=[3, 1])
+    pixels = fluxpdf.Observation([9, 0, 30], psf=None, exposure=4e10)
+    model = fluxpdf.SkyModel(pixels, {"sources": population})
+    fit = fluxpdf.compare_models({"model": model}, fluxpdf.Pixels(plain=True))["model"]
+    return fluxpdf.source_count_table(fit, q(1e-10, "cm-2 s-1"))["number_above"]
+
+
 CASES = {
+    (
+        "fluxpdf.catalog_mask",
+        "fluxpdf.catalog_template",
+        "fluxpdf.catalog_count_table",
+    ): known_sources,
+    "fluxpdf.source_count_table": source_counts,
     ("emission.SphericalDensity", "emission.SphericalDensity.intensity"): sphere,
     ("emission.DiskDensity", "emission.DiskDensity.intensity"): disk,
     ("emission.GalacticSources.numbers", "emission.GalacticSources.counts_per_luminosity"): sources,
@@ -63,6 +93,16 @@ UNITLESS = {
         f"fluxpdf.Observation.{method}"
         for method in ("elsewhere", "exposure_relative_to", "take", "values_at", "with_counts")
     ),
+    "fluxpdf.ImageMap",
+    "fluxpdf.ImageMap.values_at",
+    "fluxpdf.Robustness",
+    "fluxpdf.SkyModel.amounts",
+    "fluxpdf.SkyModel.basis",
+    "fluxpdf.SkyModel.stays_positive",
+    "fluxpdf.check_comparison",
+    "fluxpdf.free_slope",
+    "fluxpdf.image_template",
+    "fluxpdf.mixture",
     "fluxpdf.galactic_population",
     "fluxpdf.inject",
     "fluxpdf.mean_source_counts",

@@ -1,17 +1,18 @@
 """The pixels of a region: their counts, exposure and PSF."""
 
 import copy
+import re
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from astropy import units as u
 from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Bools, Floats, Ints, frozen
 from skycounts.core.errors import InputError, about
-from skycounts.core.units import QuantityLike, degrees, in_unit
+from skycounts.core.units import QuantityLike, degrees, parse_unit, unit_factor
+from skycounts.fluxpdf.checks.map_slips import require_likely_layout, require_likely_mask
 from skycounts.fluxpdf.kernels.fractions import FluxFractions, flux_fractions
 from skycounts.sky.maps.flat import FlatGrid
 from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap, require_healpix
@@ -40,11 +41,14 @@ class Observation:
     psf
         A `RadialPSF`, ready-made `FluxFractions`, or None if each source lies within one pixel.
     exposure
-        In cm2 s. Default: the same everywhere.
+        In cm2 s, unless the map or `Quantity` states its unit. Default: the same everywhere.
     region
         A `Region`, or an array that is true for the pixels to use. Default: all pixels.
     pixel_size
         For a 2-D array of counts with a `RadialPSF`: the side of its square pixels.
+    check_maps
+        Refuse maps that are plainly in another ordering or frame than stated, and masks of sources
+        that are the wrong way round.
 
     Attributes
     ----------
@@ -74,16 +78,18 @@ class Observation:
         exposure: Map | None = None,
         region: Region | ArrayLike | None = None,
         pixel_size: QuantityLike = None,
+        check_maps: bool = True,
     ) -> None:
         self.grid, self.shape = _grid_of(counts, pixel_size)
         self.psf = psf
         if isinstance(psf, RadialPSF) and self.grid is None:
             raise InputError("a PSF needs a HealpixMap of counts, or a 2-D array and pixel_size.")
-        if isinstance(exposure, u.Quantity):
-            with about("exposure"):
-                exposure = in_unit("cm2 s", exposure)
-        self.exposure_map = exposure
-        self._counts_map = None if isinstance(counts, HealpixGrid | FlatGrid) else counts
+        with about("exposure"):
+            self.exposure_map = None if exposure is None else map_in("cm2 s", exposure)
+        with about("counts"):
+            has_counts = not isinstance(counts, HealpixGrid | FlatGrid)
+            self._counts_map = map_in("", counts) if has_counts else None
+        self._check_maps = check_maps
         self._select(region)
 
     def _select(self, region: Region | ArrayLike | None) -> None:
@@ -94,11 +100,29 @@ class Observation:
         if self._counts_map is not None:
             with about("counts"):
                 self._counts = _whole_numbers(self.take(self._counts_map))
+        if isinstance(region, Region):
+            self._check_masks(region)
         with about("exposure"):
             values = self.take(1.0 if self.exposure_map is None else self.exposure_map)
             self._require(values > 0, "zero")
         self._mean_exposure = float(values.mean())
         self.relative_exposure: Floats = frozen(values / self._mean_exposure)
+
+    def _check_layout(self, source: Map) -> None:
+        if isinstance(source, HealpixMap) and self._check_maps:
+            require_likely_layout(source)
+
+    def _check_masks(self, region: Region) -> None:
+        if not self._check_maps or not (region.exclude or region.include):
+            return
+        area = without_masks(region).mask(self.healpix)
+        for key, masks in ("exclude", region.exclude), ("include", region.include):
+            for number, mask in enumerate(masks, 1):
+                with about(f"mask {number} of {key}"):
+                    self._check_layout(mask)
+                    if isinstance(self._counts_map, HealpixMap):
+                        keeps = (mask.values == 0) == (key == "exclude")
+                        require_likely_mask(keeps, area, self._counts_map)
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -119,6 +143,11 @@ class Observation:
         if self._counts is None:
             raise InputError("this needs a map of counts, and none was given.")
         return self._counts
+
+    @property
+    def counts_map(self) -> Map | None:
+        """The counts as they were given, in and beyond the region; None after `with_counts`."""
+        return self._counts_map
 
     @property
     def mean_exposure(self) -> float:
@@ -179,6 +208,7 @@ class Observation:
     def take(self, source: Map) -> Floats:
         """A map's values in the region, which must be finite and not negative."""
         values = self.values_at(source, self.pixels)
+        self._check_layout(source)
         self._require(np.isfinite(values), "NaN, infinite or without data")
         self._require(values >= 0, "negative")
         return values
@@ -199,6 +229,27 @@ class Observation:
         if mask.dtype != bool or mask.shape != self.shape:
             raise InputError(f"the region must be booleans of shape {self.shape}, true to keep.")
         return mask
+
+
+def without_masks(region: Region) -> Region:
+    bare = copy.copy(region)
+    bare.exclude = bare.include = ()
+    return bare
+
+
+def map_in(unit: str, source: Any) -> Any:
+    """A map as plain values in `unit` in each pixel. One that states no unit is in that already."""
+    if not (stated := str(getattr(source, "unit", "") or "")):
+        return source
+    if not isinstance(source, HealpixMap):
+        return source.value * unit_factor(stated, unit)
+    per_sr, parsed = f"{unit} sr-1".strip(), parse_unit(stated)
+    if parsed is not None and parsed.is_equivalent(per_sr):
+        factor = unit_factor(stated, per_sr) * 4 * np.pi / source.grid.size
+    else:
+        factor = unit_factor(re.sub(r"(?i)\s*(/|per)\s*pix(el)?\b|pix(el)?\^?-1", "", stated), unit)
+    values, frame = source.values * factor, source.grid.frame
+    return HealpixMap(values, frame=frame, ordering="ring", simulated=source.simulated)
 
 
 def _grid_of(

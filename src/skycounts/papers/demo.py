@@ -9,11 +9,11 @@ from astropy.coordinates import SkyCoord
 from skycounts.backgrounds.comparison import compare_backgrounds
 from skycounts.backgrounds.sampling import ApertureSamples, Sampling, sample_field
 from skycounts.commands.background.command import store_backgrounds
-from skycounts.commands.fluxpdf.fit import describe_fit
+from skycounts.commands.fluxpdf.fit_results import describe_fit
 from skycounts.commands.run import Outcome, start_run
 from skycounts.commands.settings.base import Config
 from skycounts.emission.diffuse.band import AnalyticDiffuse
-from skycounts.fluxpdf.checks.predictive import SKIES
+from skycounts.fluxpdf.checks.robustness import check_comparison
 from skycounts.fluxpdf.fit import compare_models
 from skycounts.papers.flux_pdf.setup import PaperSky
 from skycounts.report.background.target import target_section
@@ -35,10 +35,11 @@ def run_demo(config: Config, out: Path, overwrite: bool = False) -> Outcome:
         counts = sky.truth(_CUTOFF).counts(1, config.seed)[0]
         smooth, grainy = (model.with_counts(counts) for model in sky.models([]).values())
         fit = compare_models({"dark matter": smooth, "point sources": grainy}, seed=config.seed)
-        result, sections, notes = describe_fit(run, fit, skies=SKIES, seed=config.seed)
+        checked = check_comparison(fit, seed=config.seed)
+        result, sections, notes = describe_fit(run, checked, simulated=True)
         samples = _blank_field(config.seed)
         background = compare_backgrounds(samples)
-        result |= store_backgrounds(run, {_TARGET: background})
+        result |= store_backgrounds(run, {_TARGET: background}, simulated=True)
         truth = (
             f"The Inner Galaxy holds an analytic diffuse background of {_LEVEL:g} counts a pixel, "
             f"and an excess of about {sky.excess:.0f} photons from unresolved point sources.",
@@ -49,7 +50,9 @@ def run_demo(config: Config, out: Path, overwrite: bool = False) -> Outcome:
             *sections,
             target_section(_TARGET, background, samples),
         ]
-        answer = f"This sky is simulated. {fit.verdict} In the blank field, {background.verdict}"
+        answer = (
+            f"This sky is simulated. {checked.verdict} In the blank field, {background.verdict}"
+        )
         return run.finish(
             result,
             Report("skycounts demo", answer, sections, [*notes, *background.notes], simulated=True),

@@ -1,12 +1,13 @@
 """The `checks` of `skycounts fit`: the same fit again, with something changed."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from skycounts.commands.fluxpdf.settings.fit import FitConfig
 from skycounts.commands.fluxpdf.sky_models import SkyModels
 from skycounts.core.errors import InputError, about
-from skycounts.fluxpdf.checks.perturbations import inject
-from skycounts.fluxpdf.checks.robustness import Robustness, recoveries
+from skycounts.fluxpdf.checks.injection import inject, recoveries
+from skycounts.fluxpdf.checks.robustness import Robustness, check_comparison
 from skycounts.fluxpdf.fit import ModelComparison
 from skycounts.fluxpdf.likelihoods.joint import JointModel
 
@@ -16,7 +17,7 @@ Fitter = Callable[[Mapping[str, JointModel]], ModelComparison]
 def prepare_checks(
     config: FitConfig, sky: SkyModels, fit: Fitter
 ) -> Callable[[ModelComparison], Robustness]:
-    """Build the models of all checks. The returned function fits them, given the plain fit."""
+    """Build the models of all checks. The returned function fits them, given the first fit."""
     checks, variants, signals = config.checks, {}, {}
     if checks.hemispheres:
         with about("checks.hemispheres"):
@@ -32,10 +33,12 @@ def prepare_checks(
             for label, model in sky.model([component]).bins.items():
                 if not model.template_names:
                     raise InputError(f"'{component}' is not smooth. Name a template.")
-                signals[label] = model.templates[0]
+                signals[label] = model.counts_map(component, model.observation)
 
     def run(baseline: ModelComparison) -> Robustness:
         injections, found = {}, []
+        if not all(fitted.evidence.converged for fitted in baseline.fits.values()):
+            return check_comparison(baseline, skies=checks.predictive_skies, seed=config.seed)
         for index, norm in enumerate(checks.inject.norms if checks.inject else ()):
             real = {label: band.observation.counts for label, band in sky.bands.items()}
             counts = {
@@ -44,9 +47,11 @@ def prepare_checks(
             }
             after = fit({name: f.model.with_counts(counts) for name, f in baseline.fits.items()})
             injections[f"{component} injected at norm {norm:g}"] = after
-            added = {label: float(counts[label].sum() - real[label].sum()) for label in real}
-            found += recoveries(baseline, after, component, added)
+            found += recoveries(baseline, after, component)
         fitted = {label: fit(models) for label, models in variants.items()}
-        return Robustness(baseline, fitted, injections, found)
+        checked = check_comparison(
+            baseline, fitted, skies=checks.predictive_skies, seed=config.seed
+        )
+        return replace(checked, injections=injections, recoveries=found)
 
     return run

@@ -1,12 +1,13 @@
 """Settings of the physical models: halos, sources in space and diffuse emission."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from astropy import units as u
 from pydantic import Field, model_validator
 
 from skycounts.commands.settings.base import InputFile, MeV, Settings, in_unit, with_unit
-from skycounts.commands.settings.values import Checked, Choice
+from skycounts.commands.settings.values import Checked, Choice, Number, PriorSettings
 from skycounts.core.errors import InputError
 from skycounts.emission.dark_matter import halos
 from skycounts.emission.dark_matter.pppc import read_pppc
@@ -24,8 +25,8 @@ _PROFILES = {"nfw": halos.NFW, "einasto": halos.Einasto, "burkert": halos.Burker
 
 class HaloSettings(Checked):
     profile: Literal["nfw", "einasto", "burkert"] = "nfw"
-    slope: float | None = None
-    """The inner slope of `nfw`. Default: 1."""
+    slope: Number | None = None
+    """The inner slope of `nfw`, or a prior on it. Default: 1."""
     alpha: float | None = None
     """The shape of `einasto`. Default: 0.17."""
     scale_radius: Kpc | None = None
@@ -34,11 +35,14 @@ class HaloSettings(Checked):
     distance: Kpc = SUN_DISTANCE
     """From the Sun to the Galactic centre."""
 
-    def build(self) -> halos.Halo:
+    def build(self, slope: float = halos.NFW.slope) -> halos.Halo:
+        """`slope` stands in for a prior."""
         for key, owner in ("slope", "nfw"), ("alpha", "einasto"):
             if getattr(self, key) is not None and self.profile != owner:
                 raise InputError(f"{key} belongs to the profile {owner}. Remove it.")
         given = {key: value for key, value in self if value is not None and key != "profile"}
+        if isinstance(self.slope, PriorSettings):
+            given["slope"] = slope
         return _PROFILES[self.profile](**given)
 
 
@@ -46,30 +50,44 @@ class YieldSettings(Settings):
     table: InputFile
     """AtProduction_gammas.dat of PPPC 4 DM ID."""
     channel: str
-    energy: tuple[MeV, MeV]
+    energy: tuple[MeV, MeV] | None = None
+    """Default: the band of the data."""
+
+
+def band_of(energy: tuple[float, float] | None) -> u.Quantity:
+    if energy is None:
+        raise InputError("this needs the band of the maps. Add data.energy, as in [2 GeV, 20 GeV].")
+    return energy * u.MeV
 
 
 class DarkMatterSettings(Settings):
+    """With only `halo` it is a shape, and its norm is its counts in the region's mean pixel."""
+
     halo: HaloSettings = HaloSettings()
-    mass: Annotated[GeV, Field(gt=0)]
-    sigma_v: Annotated[CrossSection, Field(gt=0)]
+    mass: Annotated[GeV, Field(gt=0)] | None = None
+    sigma_v: Annotated[CrossSection, Field(gt=0)] | None = None
     photons: float | None = Field(None, gt=0)
     """From each annihilation, in the maps' energy range. Give this or `spectrum`."""
     spectrum: YieldSettings | None = None
 
     @model_validator(mode="after")
-    def _one_yield(self) -> Self:
-        if (self.photons is None) == (self.spectrum is None):
-            raise InputError("give either photons, or a spectrum to count them from.")
+    def _whole_particle(self) -> Self:
+        yields = bool(self.photons) + bool(self.spectrum)
+        if not bool(self.mass) == bool(self.sigma_v) == yields:
+            raise InputError(
+                "give mass, sigma_v, and either photons or a spectrum to count them from. For a "
+                "shape alone, give none of them."
+            )
         return self
 
-    def build(self) -> Brightness:
-        photons = self.photons
+    def build(self, band: tuple[float, float] | None = None) -> Callable[..., Brightness]:
+        """The emission, as a function of the slope if that is free."""
+        mass, rate = (self.mass or 1) * u.GeV, (self.sigma_v or 1) * u.cm**3 / u.s
+        photons = self.photons or 1
         if self.spectrum:
-            table, edges = read_pppc(self.spectrum.table), self.spectrum.energy * u.MeV
-            photons = table.photons(self.spectrum.channel, self.mass * u.GeV, edges)[0]
-        rate = self.sigma_v * u.cm**3 / u.s
-        return self.halo.build().annihilation(self.mass * u.GeV, rate, photons or 0)
+            edges = band_of(self.spectrum.energy or band)
+            photons = read_pppc(self.spectrum.table).photons(self.spectrum.channel, mass, edges)[0]
+        return lambda *slope: self.halo.build(*slope).annihilation(mass, rate, photons)
 
 
 class SphereSettings(Checked):
@@ -137,6 +155,7 @@ class DiffuseSettings(Settings):
     file: InputFile | None = None
     """A Fermi map cube, or GALPROP's HEALPix output."""
     energy: tuple[MeV, MeV] | None = None
+    """Default: the band of the data."""
     analytic: bool = False
     """A rough stand-in for 2 to 12 GeV, not fitted to data."""
 
@@ -146,11 +165,13 @@ class DiffuseSettings(Settings):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if [self.file is None, self.energy is None] != [self.analytic] * 2:
-            raise InputError("give both file and energy, or just `analytic`.")
+        if bool(self.file) == self.analytic or (self.energy and self.analytic):
+            raise InputError("give a file with its energy, or just `analytic`.")
         return self
 
-    def build(self) -> Brightness:
+    def build(self, band: tuple[float, float] | None = None) -> Brightness:
         from skycounts.emission.diffuse.band import AnalyticDiffuse, DiffuseBand
 
-        return DiffuseBand(self.file, self.energy * u.MeV) if self.file else AnalyticDiffuse()
+        return (
+            DiffuseBand(self.file, band_of(self.energy or band)) if self.file else AnalyticDiffuse()
+        )

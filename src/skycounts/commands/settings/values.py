@@ -38,6 +38,9 @@ class Choice(Settings):
 class GaussianSettings(Settings):
     mean: float
     sigma: float
+    low: float | None = None
+    """Where to cut it. A negative value lets a template's norm go below 0."""
+    high: float | None = None
 
 
 class PriorSettings(Checked, Choice):
@@ -50,7 +53,7 @@ class PriorSettings(Checked, Choice):
 
     def build(self) -> priors.Prior:
         if self.gaussian:
-            return priors.Gaussian(self.gaussian.mean, self.gaussian.sigma)
+            return priors.Gaussian(**self.gaussian.model_dump(exclude_none=True))
         return (priors.Uniform if self.uniform else priors.LogUniform)(*self.chosen)
 
 
@@ -75,7 +78,10 @@ def value_of(setting: Any) -> Any:
 
 
 class MapFile(Settings):
-    """A HEALPix map, as FITS or .npy. A bare path is short for `{file: path}`."""
+    """A HEALPix map, as FITS or .npy; for a component, a FITS image too.
+
+    A bare path is short for `{file: path}`.
+    """
 
     file: InputFile
     column: str | None = None
@@ -87,6 +93,10 @@ class MapFile(Settings):
 
 
 MapOrUniform = Annotated[
-    Annotated[Literal["uniform"], Tag("<uniform>")] | Annotated[MapFile, Tag("<file>")],
-    Discriminator(lambda value: "<uniform>" if value == "uniform" else "<file>"),
+    Annotated[Literal["uniform"], Tag("<word>")] | Annotated[MapFile, Tag("<file>")],
+    Discriminator(lambda value: "<word>" if value == "uniform" else "<file>"),
+]
+TemplateMap = Annotated[
+    Annotated[Literal["uniform", "catalog"], Tag("<word>")] | Annotated[MapFile, Tag("<file>")],
+    Discriminator(lambda value: "<word>" if value in ("uniform", "catalog") else "<file>"),
 ]

@@ -3,20 +3,24 @@
 data:
   counts: counts.fits
   exposure: exposure.fits      # cm2 s: a map, or one value such as 4e10 cm2 s
-  frame: galactic              # these two are for files that do not say, such as .npy
-  ordering: ring
+  # frame: galactic            # these two are for files that do not say, such as .npy
+  # ordering: ring
+  # energy: [2 GeV, 20 GeV]    # the band of the maps, for a catalogue
 psf:
   gaussian: {sigma: 0.18 deg}  # or king: {sigma: ..., gamma: ...}, table: psf.txt, or just `psf: none`
+# catalog: data:4fgl/gll_psc_v35.fit   # for mask_sources, and for `template: catalog`
 region:
   radius: [5 deg, 10 deg]      # from the Galactic centre, unless `center` is given
   min_abs_latitude: 2.5 deg
   exclude: []                  # masks: a pixel is left out where one is not 0
+  # mask_sources: true         # leave out the catalogue's sources, to 95% of the PSF
 likelihood:
-  kind: histogram              # or `pixels`, which also uses where each pixel is
+  kind: pixels                 # or `histogram`, which ignores where each pixel is
+  plain: false                 # true is the method as published, with rigid templates
 components:                    # a number is fixed; a prior is free
   diffuse:
     template: diffuse.fits     # expected counts, with exposure and PSF in it
-    norm: 1
+    norm: {uniform: [0, 2]}
   halo:
     dark_matter:               # or `template: halo.fits`
       halo: {profile: nfw, slope: 1.26}

@@ -1,4 +1,4 @@
-"""Checks against a mismodelled background, which can look like point sources."""
+"""Let north and south float apart: a lopsided excess can look like point sources."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -8,7 +8,8 @@ import numpy as np
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, about
-from skycounts.fluxpdf.model.components import Component, Population
+from skycounts.fluxpdf.model.components import Blend, Component, Population
+from skycounts.fluxpdf.model.map_units import in_plain_units
 from skycounts.fluxpdf.model.projection import galactic_directions
 from skycounts.fluxpdf.observation import LazyMap, Map, Observation
 from skycounts.inference.priors import Prior
@@ -55,6 +56,8 @@ def split_hemispheres(
         if name not in names:
             split[name] = component
             continue
+        with about(name):
+            component = in_plain_units(component)
         whole = component.map
         if whole is None:  # uniform on the sky
             if isinstance(component, Population):
@@ -66,12 +69,10 @@ def split_hemispheres(
         for half_name, sign in zip(hemisphere_names(name), (1, -1), strict=True):
             half = _Hemisphere(whole, observation, sign)
             split[half_name] = halved = replace(component, map=half)
+            if isinstance(halved, Blend):
+                halves = [_Hemisphere(source, observation, sign) for source in halved.maps]
+                split[half_name] = replace(halved, maps=halves)
             if isinstance(halved, Population):
                 with about(half_name):
                     split[half_name] = _resized(halved, half)
     return split
-
-
-def inject(counts: Ints, signal: Floats, seed: int | tuple[int, ...] = 0) -> Ints:
-    """`counts` with Poisson photons added, whose mean in each pixel is `signal`."""
-    return counts + np.random.default_rng(seed).poisson(signal)

@@ -1,75 +1,246 @@
-"""How a comparison of models changes when the data or the background are changed on purpose."""
+"""The answer of a comparison of models, and the tests that it must pass."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from skycounts.fluxpdf.fit import ModelComparison
-from skycounts.fluxpdf.likelihoods.joint import in_bin
+from skycounts.core.errors import InputError
+from skycounts.core.progress import progress
+from skycounts.fluxpdf.checks.injection import Recovery
+from skycounts.fluxpdf.checks.predictive import SKIES, Predictive, goodness, posterior_predictive
+from skycounts.inference.criteria import jeffreys_strength
+
+if TYPE_CHECKING:
+    from skycounts.fluxpdf.fit import ModelComparison
+
+POOR_FIT = 0.01
+_BETTER = 1.0  # in ln Z, for a refit to beat the winner
 
 
-@dataclass(frozen=True)
-class Recovery:
-    """The photons that one model gives to a smooth component, before and after an injection."""
+class Refit(NamedTuple):
+    """A changed model of the same counts whose ln Z is above the winner's by `gain`."""
 
+    variant: str
     model: str
-    component: str
-    injected: float
-    before: Mapping[str, float]
-    after: Mapping[str, float]
+    gain: float
+
+
+def _converged(comparison: "ModelComparison") -> bool:
+    return all(fit.evidence.converged for fit in comparison.fits.values())
+
+
+def _data(comparison: "ModelComparison") -> list[tuple[bytes, bytes]]:
+    observations = [m.observation for m in next(iter(comparison.fits.values())).model.bins.values()]
+    return [(o.pixels.tobytes(), o.counts.tobytes()) for o in observations]
+
+
+def _chance(p_value: float) -> str:
+    return f"p = {p_value:.2g}" if p_value >= 1e-6 else "p < 1e-06"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Robustness:
+    """A comparison of models with its tests. Get one from `check_comparison`.
+
+    Attributes
+    ----------
+    baseline
+        The comparison that was tested.
+    predictive
+        `posterior_predictive` of each converged model.
+    variants, injections
+        By label: the same models with something changed, and fitted to counts with photons added.
+    recoveries
+        What became of those photons.
+    failures
+        Why a model could not be tested.
+    """
+
+    baseline: "ModelComparison"
+    predictive: Mapping[str, Mapping[str, Predictive]]
+    variants: Mapping[str, "ModelComparison"] = field(default_factory=dict)
+    injections: Mapping[str, "ModelComparison"] = field(default_factory=dict)
+    recoveries: Sequence[Recovery] = ()
+    failures: Sequence[str] = ()
+
+    @cached_property
+    def goodness(self) -> dict[str, dict[str, Any]]:
+        """For each model that was tested: its `predictive_p_value` and its `spatial_fit`."""
+        return {name: goodness(bins) for name, bins in self.predictive.items()}
+
+    def _lead(self, comparison: "ModelComparison") -> tuple[float, float, str]:
+        """ln B of the baseline's winner over its best rival, the error, and that rival."""
+        winner, fits = self.baseline.best, comparison.fits
+        rival = max((name for name in fits if name != winner), key=lambda n: fits[n].log_evidence)
+        return *comparison.log_bayes_factor(winner, rival), rival
 
     @property
-    def recovered(self) -> bool:
-        """Whether the new 95% interval meets the old one, moved up by the injected photons."""
-        low, high = (self.before[key] + self.injected for key in ("low_95", "high_95"))
-        return self.after["high_95"] >= low and self.after["low_95"] <= high
+    def _usable(self) -> dict[str, "ModelComparison"]:
+        variants = self.variants if _converged(self.baseline) else {}
+        return {label: variant for label, variant in variants.items() if _converged(variant)}
 
+    @property
+    def log_bayes_factor_range(self) -> tuple[float, float] | None:
+        """The least and the most ln B of the winner over its best rival, in all converged fits."""
+        if len(self.baseline.fits) < 2 or not _converged(self.baseline):
+            return None
+        leads = [self._lead(fits)[0] for fits in (self.baseline, *self._usable.values())]
+        return min(leads), max(leads)
 
-def recoveries(
-    before: ModelComparison, after: ModelComparison, component: str, injected: Mapping[str, float]
-) -> list[Recovery]:
-    """For each model and bin in which `component` is free. `injected` is each bin's photons."""
-    found = []
-    for name, fit in before.fits.items():
-        old, new = fit.components(), after[name].components()
-        for label, model in fit.model.bins.items():
-            if component in model.free_components:
-                key = in_bin(component, label)
-                photons = old[key]["counts"], new[key]["counts"]
-                found.append(Recovery(name, key, injected[label], *photons))
-    return found
+    @property
+    def better_refits(self) -> list[Refit]:
+        """The variants' fits that beat the winner, best first."""
+        refits = [
+            Refit(label, name, fit.log_evidence - self.baseline[self.baseline.best].log_evidence)
+            for label, variant in self._usable.items()
+            for name, fit in variant.fits.items()
+            if _data(variant) == _data(self.baseline)
+        ]
+        return sorted((r for r in refits if r.gain > _BETTER), key=lambda refit: -refit.gain)
 
+    @property
+    def _misfits(self) -> list[str]:
+        tests, misfits = self.goodness.get(self.baseline.best, {}), []
+        if (p_value := tests.get("predictive_p_value", 1)) < POOR_FIT:
+            misfits.append(f"the observed flux PDF ({_chance(p_value)})")
+        if (spatial := tests.get("spatial_fit")) and spatial["p_value"] < POOR_FIT:
+            cells = f"chi-square {spatial['chi_square']:.0f} for {spatial['n_cells']} cells"
+            misfits.append(f"the map ({cells}, {_chance(spatial['p_value'])})")
+        return misfits
 
-@dataclass(frozen=True, eq=False)
-class Robustness:
-    baseline: ModelComparison
-    variants: Mapping[str, ModelComparison]  # fits of the real counts with changed models
-    injections: Mapping[str, ModelComparison]
-    recoveries: Sequence[Recovery]
+    @cached_property
+    def doubts(self) -> list[str]:
+        """The tests that the winner fails. With any of them there is no firm answer."""
+        if not _converged(self.baseline):
+            return ["the sampler has not converged"]
+        winner = self.baseline.best
+        doubts = [f"'{winner}' does not reproduce {' or '.join(self._misfits)}"][
+            : len(self._misfits)
+        ]
+        doubts += [
+            f"with {label}, '{variant.best}' is favoured"
+            for label, variant in self._usable.items()
+            if variant.best != winner
+        ]
+        doubts += [
+            f"with {refit.variant}, '{refit.model}' beats it by {refit.gain:.1f} in ln Z"
+            for refit in self.better_refits
+            if refit.model != winner
+        ][:1]
+        doubts += [str(r) for r in self.recoveries if r.model == winner and not r.recovered][:1]
+        return doubts + [
+            f"with {label}, the sampler has not converged"
+            for label, fits in {**self.variants, **self.injections}.items()
+            if not _converged(fits)
+        ]
+
+    @property
+    def strength(self) -> str | None:
+        """Jeffreys' word for the least ln B of all fits, or None if there is a doubt."""
+        leads = self.log_bayes_factor_range
+        return jeffreys_strength(leads[0]) if leads and not self.doubts else None
+
+    @property
+    def verdict(self) -> str:
+        """The answer in a sentence. It says no more than its weakest test supports."""
+        if not _converged(self.baseline):
+            return "No answer: the sampler has not converged."
+        winner, leads = self.baseline.best, self.log_bayes_factor_range
+        if leads is None:
+            evidence = self.baseline[winner].evidence
+            claim = f"'{winner}' has ln Z = {evidence.log_evidence:.2f} ± {evidence.error:.2f}"
+        else:
+            value, error, rival = self._lead(self.baseline)
+            claim = f"ln B = {value:.2f} ± {error:.2f}"
+            if self._usable:
+                claim += f" as configured, and {leads[0]:.2f} to {leads[1]:.2f} over the checks"
+            if self.strength:
+                claim = f"The evidence for '{winner}' over '{rival}' is {self.strength}: {claim}"
+            else:
+                claim = f"No firm answer: '{winner}' leads '{rival}' by {claim}"
+        answer = f"{claim}, but {'; and '.join(self.doubts)}." if self.doubts else f"{claim}."
+        for refit in [r for r in self.better_refits if r.model == winner][:1]:
+            answer += f" With {refit.variant}, '{winner}' is better by {refit.gain:.1f} in ln Z."
+        return answer
 
     @property
     def notes(self) -> list[str]:
-        notes = [
-            f"With {label}, '{variant.best}' is favoured in place of '{self.baseline.best}'."
-            for label, variant in self.variants.items()
-            if variant.best != self.baseline.best
-        ]
-        notes += [
-            f"'{check.model}' does NOT recover {check.injected:.0f} smooth photons injected as "
-            f"'{check.component}', so its split between smooth and point-like is not to be trusted."
-            for check in self.recoveries
-            if not check.recovered
-        ]
+        """What must be read along with the answer."""
+        notes = list(self.failures)
+        if _converged(self.baseline) and self._misfits:
+            notes.append(
+                f"Even the best model, '{self.baseline.best}', does not reproduce "
+                f"{' or '.join(self._misfits)}. A mismodelled background can look like point "
+                "sources: try another diffuse model, or free more of its parts."
+            )
+        if refits := self.better_refits:
+            notes.append(
+                f"The best fit is that with {refits[0].variant}. Configure that, and run again."
+            )
         return notes + [
-            f"With {label}, the sampler has NOT CONVERGED for '{name}'."
-            for label, variant in {**self.variants, **self.injections}.items()
-            for name, fit in variant.fits.items()
-            if not fit.evidence.converged
+            f"{recovery}, so its split between smooth and point-like is not to be trusted."
+            for recovery in self.recoveries
+            if not recovery.recovered
         ]
 
+    def __repr__(self) -> str:
+        return self.verdict
+
     def to_dict(self) -> dict[str, Any]:
+        """The `checks` of `result.json`."""
         return {
+            "favoured": self.baseline.best if _converged(self.baseline) else None,
+            "strength": self.strength,
+            "doubts": self.doubts,
+            "log_bayes_factor_range": self.log_bayes_factor_range,
+            "better_refits": [refit._asdict() for refit in self.better_refits],
             "variants": {label: fits.to_dict() for label, fits in self.variants.items()},
             "injections": {label: fits.to_dict() for label, fits in self.injections.items()},
             "recoveries": [{**asdict(r), "recovered": r.recovered} for r in self.recoveries],
         }
+
+
+def check_comparison(
+    comparison: "ModelComparison",
+    variants: Mapping[str, "ModelComparison"] | None = None,
+    *,
+    skies: int = SKIES,
+    seed: int = 0,
+) -> Robustness:
+    """Test whether the models reproduce the counts, and whether the winner survives changes.
+
+    Parameters
+    ----------
+    comparison
+        From `compare_models`.
+    variants
+        By label, comparisons of models of the same names with something changed, such as
+        `{"diffuse model F": ...}`.
+    skies, seed
+        The mock skies that are drawn from each model's posterior.
+
+    Examples
+    --------
+    >>> from skycounts import fluxpdf, inference
+    >>> lopsided = fluxpdf.Observation([3] * 200 + [20] * 200, psf=None)
+    >>> isotropic = fluxpdf.Template(None, inference.Uniform(0, 30))
+    >>> flat = fluxpdf.SkyModel(lopsided, {"flat": isotropic})
+    >>> comparison = fluxpdf.compare_models({"flat": flat}, fluxpdf.Pixels(plain=True))
+    >>> fluxpdf.check_comparison(comparison).goodness["flat"]["spatial_fit"]["p_value"] < 1e-6
+    True
+    """
+    for label, variant in (variants or {}).items():
+        if set(variant.fits) != set(comparison.fits):
+            raise InputError(f"'{label}' must compare the models {', '.join(comparison.fits)}.")
+    fits = {name: fit for name, fit in comparison.fits.items() if fit.evidence.converged}
+    predictive, failures = {}, []
+    with progress("Drawing skies from the posteriors", len(fits)) as advance:
+        for name, fit in fits.items():
+            try:
+                predictive[name] = posterior_predictive(fit, skies, seed)
+            except InputError as error:
+                predictive[name] = posterior_predictive(fit, 0)
+                failures.append(f"'{name}' is not tested, as no mock sky could be drawn: {error}")
+            advance(1)
+    return Robustness(comparison, predictive, variants or {}, failures=failures)

@@ -1,9 +1,10 @@
 """The components that a model of the sky is made of. Any number in them may be a prior."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
+from skycounts.core.arrays import Floats
 from skycounts.emission.galaxy.galactic_sources import GalacticSources
 from skycounts.fluxpdf.observation import Map
 from skycounts.inference.parameters import Value
@@ -28,6 +29,20 @@ class Template:
     norm: Value = 1.0
     _: KW_ONLY
     units: Units = "counts"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Blend(Template):
+    """A template whose shape is free: `norm` times a weighted sum of `maps`.
+
+    `weights` turns values of the parameters `shape`, (points, parameters), into (points, maps).
+    `map` is a typical sum. `mixture` and `free_slope` make one.
+    """
+
+    maps: Sequence[Map]
+    shape: Mapping[str, Value]
+    weights: Callable[[Floats], Floats]
+    names: Sequence[str] = ()  # of the maps, if each one's share is of interest
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from skycounts.core.arrays import Bools, Floats
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.emission.galaxy.source_counts import SourceCounts
-from skycounts.fluxpdf.model.components import Component, Population, SplitTemplate, Template
+from skycounts.fluxpdf.model.components import Blend, Component, Population, SplitTemplate, Template
+from skycounts.fluxpdf.model.map_units import in_plain_units
 from skycounts.fluxpdf.model.source_terms import SourceTerm, checked_values
 from skycounts.fluxpdf.observation import Observation
 from skycounts.inference.parameters import Parameters, Value
@@ -43,22 +44,26 @@ class SkyModel:
         if not components:
             raise InputError("a model needs at least one component.")
         self.observation, self.components = observation, dict(components)
+        self.template_rows: dict[str, slice] = {}  # of `templates`: a `Blend` has several
         self.template_names: list[str] = []
         self.populations: list[SourceTerm] = []
         self.free_components: list[str] = []
-        maps, values = [], dict[str, Value]()
+        maps, values = list[Floats](), dict[str, Value]()
         for name, component in components.items():
             with about(name):
                 if component.units not in ("counts", "flux"):
                     raise unknown("units", component.units, ["counts", "flux"])
-                checked = checked_values(component)
+                self.components[name] = component = in_plain_units(component)
+                checked = checked_values(component) | dict(getattr(component, "shape", {}))
                 values |= {f"{name}.{key}": value for key, value in checked.items()}
                 if Parameters(checked):
                     self.free_components.append(name)
                 counts_map = self.counts_map(name, observation)
                 if not isinstance(component, Population):
                     self.template_names.append(name)
-                    maps.append(counts_map)
+                    basis = self.basis(name, observation)
+                    self.template_rows[name] = slice(len(maps), len(maps) + len(basis))
+                    maps += list(basis)
                 if not isinstance(component, Template):
                     self.populations.append(
                         SourceTerm.build(name, component, counts_map, observation)
@@ -78,6 +83,13 @@ class SkyModel:
         values = where.take(1.0 if source is None else source)
         return self.with_exposure(name, values, where.exposure_relative_to(self.observation))
 
+    def basis(self, name: str, where: Observation) -> Floats:
+        """The maps that `amounts` multiply, shape (maps, pixels): one, or those of a `Blend`."""
+        if not isinstance(blend := self.components[name], Blend):
+            return self.counts_map(name, where)[None]
+        values = np.array([where.take(source) for source in blend.maps])
+        return self.with_exposure(name, values, where.exposure_relative_to(self.observation))
+
     def with_exposure(self, name: str, values: Floats, exposure: Floats) -> Floats:
         """Values of a component's map in counts, given their relative exposure."""
         component = self.components[name]
@@ -90,11 +102,14 @@ class SkyModel:
         """The templates' norms and the populations' dN/dS, at one point or many."""
         rows = self.parameters.rows(points)
         columns = self.parameters.columns(rows)
-        norms = np.empty((len(rows), len(self.template_names)))
-        for index, name in enumerate(self.template_names):
-            norms[:, index] = columns[f"{name}.norm"]
-            if isinstance(self.components[name], SplitTemplate):
-                norms[:, index] *= 1 - columns[f"{name}.source_share"]
+        norms = np.empty((len(rows), len(self.templates)))
+        for name, own_rows in self.template_rows.items():
+            norms[:, own_rows] = columns[f"{name}.norm"][:, None]
+            if isinstance(component := self.components[name], SplitTemplate):
+                norms[:, own_rows] *= 1 - columns[f"{name}.source_share"][:, None]
+            elif isinstance(component, Blend):
+                shape = np.transpose([columns[f"{name}.{key}"] for key in component.shape])
+                norms[:, own_rows] *= component.weights(shape)
         sources = [term.source_counts(columns) for term in self.populations]
         if not (np.isfinite(norms).all() and all((s.amplitude >= 0).all() for s in sources)):
             raise InputError("norms must be finite, and amplitudes and shares at least 0.")
@@ -106,18 +121,23 @@ class SkyModel:
         allowed[~allowed] = (norms[~allowed] @ self.templates >= 0).all(axis=1)
         return allowed
 
+    def amounts(self, points: ArrayLike) -> dict[str, Floats]:
+        """What each component's `basis` is multiplied by, shape (points, maps)."""
+        norms, sources = self.emission(points)
+        amounts = dict.fromkeys(self.components, np.zeros((len(norms), 1)))
+        amounts |= {name: norms[:, rows] for name, rows in self.template_rows.items()}
+        for term, counts in zip(self.populations, sources, strict=True):
+            photons = counts.total_counts()[:, None] / term.density_unit
+            amounts[term.name] = amounts[term.name] + photons
+        return amounts
+
     def scales(self, points: ArrayLike) -> dict[str, Floats]:
         """At each point, what each `counts_map` is multiplied by to give its expected counts."""
-        norms, sources = self.emission(points)
-        scales = dict.fromkeys(self.components, np.zeros(len(norms)))
-        scales |= dict(zip(self.template_names, norms.T, strict=True))
-        for term, counts in zip(self.populations, sources, strict=True):
-            scales[term.name] = scales[term.name] + counts.total_counts() / term.density_unit
-        return scales
+        return {name: amounts.sum(axis=1) for name, amounts in self.amounts(points).items()}
 
     def mean_maps(self, point: ArrayLike) -> dict[str, Floats]:
         """The expected counts of each component in each of the region's pixels, at one point."""
         return {
-            name: scale[0] * self.counts_map(name, self.observation)
-            for name, scale in self.scales(point).items()
+            name: amounts[0] @ self.basis(name, self.observation)
+            for name, amounts in self.amounts(point).items()
         }

@@ -1,28 +1,38 @@
 """The report of a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from astropy.table import Table
 
 from skycounts.fluxpdf.checks.predictive import Predictive
+from skycounts.fluxpdf.checks.robustness import Robustness
 from skycounts.fluxpdf.fit import ModelComparison, ModelFit
 from skycounts.fluxpdf.likelihoods.joint import in_bin
-from skycounts.fluxpdf.summaries import source_count_bands
 from skycounts.inference.criteria import jeffreys_strength
 from skycounts.report.figures import color, literal, log_axis, new_figure
-from skycounts.report.fluxpdf.posteriors import corner_plot, source_count_plot
+from skycounts.report.fluxpdf.posteriors import corner_plot
 from skycounts.report.fluxpdf.sky_maps import map_row
+from skycounts.report.fluxpdf.source_counts import source_count_plot
 from skycounts.report.page import Plot, Section, TextTable, number
 
-_READING = (
-    "Z is the Bayesian evidence, and B its ratio to that of the first model. The likelihood treats "
-    "pixels as independent, which the PSF makes untrue, so intervals can be too narrow. In our "
-    "mock skies, the 95% interval of a population's photons held the truth in 80% to 100% of "
-    "pixel fits: least often with few free parameters and several energy bins. The command "
-    "skycounts calibrate measures this for your model, and how often such a Bayes factor arises "
-    "by chance."
+Block = str | TextTable | Plot
+
+_READING = "Z is the Bayesian evidence, and B its ratio to that of the first model. "
+_PLAIN = (
+    "This is the plain likelihood: it takes the templates as exact and the pixels as independent. "
+    "Neither is true, so its intervals can be too narrow and its Bayes factors too strong."
 )
+_DEFAULT = (
+    "The smooth templates may bend as far as the data ask, and the errors allow for that and for "
+    "sources that light several pixels."
+)
+_SIZES = {
+    "counts": "Photons",
+    "flux_fraction": "% of observed",
+    "intensity": "Photons / cm² / s / sr",
+}
 
 
 def interval(summary: Mapping[str, float], scale: float = 1) -> str:
@@ -33,62 +43,83 @@ def interval(summary: Mapping[str, float], scale: float = 1) -> str:
     return median if low == high else f"{median} ({low} to {high})"
 
 
-def evidence_table(comparison: ModelComparison) -> TextTable:
-    rows = []
-    for index, (name, fit) in enumerate(comparison.fits.items()):
-        value, error = comparison.log_bayes_factor(name)
-        words = f"{jeffreys_strength(value)}, {'for' if value > 0 else 'against'}"
-        rows.append(
-            (
-                name,
-                len(fit.model.parameters),
-                f"{number(fit.log_evidence)} ± {fit.evidence.error:.2f}",
-                f"{number(value)} ± {error:.2f}" if index else "",
-                (words if index else "") if fit.evidence.converged else "NOT CONVERGED",
-            )
-        )
-    return TextTable(("Model", "Free parameters", "ln Z", "ln B", "Jeffreys' scale"), rows)
+def evidence_cells(comparison: ModelComparison, name: str) -> tuple[str, str, str]:
+    """ln Z, ln B and the word for it. What has not converged has none."""
+    fit, first = comparison[name], next(iter(comparison.fits.values()))
+    if not fit.evidence.converged:
+        return "NOT CONVERGED", "", ""
+    evidence = f"{number(fit.log_evidence)} ± {fit.evidence.error:.2f}"
+    if fit is first or not first.evidence.converged:
+        return evidence, "", ""
+    value, error = comparison.log_bayes_factor(name)
+    words = f"{jeffreys_strength(value)}, {'for' if value > 0 else 'against'}"
+    return evidence, f"{number(value)} ± {error:.2f}", words
 
 
-def component_blocks(fit: ModelFit, region: Any = None) -> list[TextTable | Plot]:
-    """The photons and flux of each component, and dN/dF, in the fitted region or another."""
-    columns = {
-        "counts": "Photons",
-        "flux_fraction": "% of observed",
-        "intensity": "Photons / cm² / s / sr",
-    }
-    components = fit.components(region)
-    keys = [key for key in columns if all(key in sizes for sizes in components.values())]
+def overview(checked: Robustness) -> list[Section]:
+    """The evidences, the maps of the best model, and the flux PDFs."""
+    comparison = checked.baseline
+    rows = [
+        (name, len(fit.model.parameters), *evidence_cells(comparison, name))
+        for name, fit in comparison.fits.items()
+    ]
+    header = "Model", "Free parameters", "ln Z", "ln B", "Jeffreys' scale, before the tests"
+    plain = next(iter(comparison.fits.values())).likelihood.method.plain
+    reading = _READING + (_PLAIN if plain else _DEFAULT)
+    sections = [Section("Evidence", [TextTable(header, rows), reading])]
+    if checked.predictive:
+        best = max(checked.predictive, key=lambda name: comparison[name].log_evidence)
+        labels = comparison[best].model.bins
+        sections += [
+            Section("Maps", [_maps(best, comparison[best], label) for label in labels]),
+            Section("Flux PDF", [_flux_pdf(checked.predictive, label) for label in labels]),
+        ]
+    return sections
+
+
+def parameter_blocks(fit: ModelFit, index: int) -> list[Block]:
+    if not fit.model.parameters:
+        return []
+    rows = [
+        (key, interval(summary), number(fit.best.values[key], ".4g"))
+        for key, summary in fit.posterior.summary().items()
+    ]
+    table = TextTable(("Parameter", "Median (68% interval)", "Best fit"), rows)
+    return [table, corner_plot(fit.posterior, fit.model.parameters, color(index))]
+
+
+def component_blocks(components: Mapping[str, Mapping[str, Any]]) -> list[Block]:
+    """The photons and flux of each component, and the shares of a mixture."""
+    keys = [key for key in _SIZES if all(key in sizes for sizes in components.values())]
     rows = [
         (name, *(interval(sizes[key], 100 if key == "flux_fraction" else 1) for key in keys))
         for name, sizes in components.items()
     ]
-    populations = source_count_bands(fit.model, fit.draws, region)
-    table = TextTable(("Component", *(columns[key] for key in keys)), rows)
-    return [table, source_count_plot(populations, "intensity" in keys)] if populations else [table]
-
-
-def fit_sections(
-    comparison: ModelComparison, predictive: Mapping[str, Mapping[str, Predictive]]
-) -> list[Section]:
-    best = comparison.best
-    labels = comparison[best].model.bins
-    sections = [
-        Section("Evidence", [evidence_table(comparison), _READING]),
-        Section("Maps", [_maps(best, comparison[best], label) for label in labels]),
-        Section("Flux PDF", [_flux_pdf(predictive, label) for label in labels]),
+    blocks: list[Block] = [TextTable(("Component", *(_SIZES[key] for key in keys)), rows)]
+    shares = [
+        (name, key.replace("_", " ", 2), interval(summary, 100))
+        for name, sizes in components.items()
+        for key, summary in sizes.items()
+        if key not in (*_SIZES, "flux")
     ]
-    for index, (name, fit) in enumerate(comparison.fits.items()):
-        blocks: list[str | TextTable | Plot] = []
-        if fit.model.parameters:
-            rows = [
-                (key, interval(summary), number(fit.best.values[key], ".4g"))
-                for key, summary in fit.posterior.summary().items()
-            ]
-            blocks.append(TextTable(("Parameter", "Median (68% interval)", "Best fit"), rows))
-            blocks.append(corner_plot(fit.posterior, fit.model.parameters, color(index)))
-        sections.append(Section(f"Posterior of {name}", [*blocks, *component_blocks(fit)]))
-    return sections
+    return [*blocks, TextTable(("Mixture", "Model", "%"), shares)] if shares else blocks
+
+
+def source_blocks(
+    table: Table, above: Sequence[Mapping[str, Any]], catalogs: Mapping[str, Table]
+) -> list[Block]:
+    """A figure of the source counts in each energy bin, and the sources above the thresholds."""
+    labels = np.array([row.get("energy_bin", "") for row in table])
+    blocks: list[Block] = [
+        source_count_plot(table[labels == label], catalogs.get(label))
+        for label in dict.fromkeys(labels)
+    ]
+    rows = [
+        (row["population"], f"{row['threshold']:g}", interval(row["number"]), interval(row["flux"]))
+        for row in above
+    ]
+    header = "Population", "Above (photons / cm² / s)", "Sources", "Their flux"
+    return [*blocks, TextTable(header, rows)] if rows else blocks
 
 
 def _maps(name: str, fit: ModelFit, label: str) -> Plot:
@@ -98,10 +129,16 @@ def _maps(name: str, fit: ModelFit, label: str) -> Plot:
     styles: dict[str, dict[str, Any]] = {
         "Residual / √model": {"cmap": "coolwarm", "vmin": -4, "vmax": 4}
     }
-    if "LOGLIKE" in maps:
+    caption = f"The counts, and the mean of the best fit of '{in_bin(name, label)}'."
+    if "CORRECTION" in maps:
+        title, rigid = "Correction (% of the model)", maps["MODEL"] - maps["CORRECTION"]
+        panels[title] = 100 * maps["CORRECTION"] / np.maximum(rigid, 1e-300)
+        reach = max(np.percentile(np.abs(panels[title]), 99.5), 1)
+        styles[title] = {"cmap": "PuOr_r", "vmin": -reach, "vmax": reach}
+        caption += " The correction is what bending the smooth templates adds to that mean."
+    elif "LOGLIKE" in maps:
         panels["ln L"] = maps["LOGLIKE"]
         styles["ln L"] = {"vmin": np.percentile(maps["LOGLIKE"], 0.2)}
-    caption = f"The counts, and the mean of the best fit of '{in_bin(name, label)}'."
     return map_row(fit.model.bins[label].observation, panels, caption, styles)
 
 

@@ -1,16 +1,13 @@
-"""Figures of a posterior: its corner plot, and its source counts."""
-
-from collections.abc import Mapping
+"""The corner plot of a posterior."""
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter
 
-from skycounts.core.arrays import Floats
 from skycounts.inference.parameters import Parameters
 from skycounts.inference.posterior import Posterior
 from skycounts.inference.priors import LogUniform
-from skycounts.report.figures import color, literal, log_axis, new_figure
+from skycounts.report.figures import literal, new_figure
 from skycounts.report.page import Plot
 
 _MOST_PARAMETERS = 14
@@ -61,22 +58,3 @@ def corner_plot(posterior: Posterior, parameters: Parameters, shade: str) -> Plo
     if size < len(parameters):
         caption += f" Only the first {size} parameters are shown."
     return Plot("posterior", figure, caption)
-
-
-def source_count_plot(populations: Mapping[str, tuple[Floats, Floats]], in_flux: bool) -> Plot:
-    """Draw `summaries.source_count_bands`."""
-    figure, [[axes]] = new_figure(size=(7, 4))
-    peak = 0.0
-    for index, (name, (flux, bands)) in enumerate(populations.items()):
-        for low, high in (0, 4), (1, 3):
-            axes.fill_between(flux, bands[low], bands[high], color=color(index), alpha=0.2, lw=0)
-        axes.plot(flux, bands[2], color=color(index), label=literal(name))
-        peak = max(peak, bands[4].max(), 1e-3)
-    log_axis(axes.xaxis)
-    log_axis(axes.yaxis)
-    axes.set_ylim(min(1e-2, peak / 1e3), peak * 3)
-    axes.set_xlabel("flux F (photons / cm² / s)" if in_flux else "expected counts S")
-    axes.set_ylabel("F dN/dF" if in_flux else "S dN/dS")
-    axes.legend(loc="best")
-    caption = "Sources in the region for each factor e in flux: the median, and 68% and 95% bands."
-    return Plot("source-counts", figure, caption)

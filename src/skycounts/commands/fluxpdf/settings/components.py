@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from skycounts.commands.settings.base import OneOrMore, Settings
 from skycounts.commands.settings.physics import DarkMatterSettings, DiffuseSettings, SourcesSettings
-from skycounts.commands.settings.values import MapOrUniform, Number
+from skycounts.commands.settings.values import MapFile, MapOrUniform, Number, TemplateMap
 from skycounts.core.errors import InputError, unknown
 
 Units = Literal["counts", "flux"]
@@ -39,8 +39,9 @@ class SmoothSettings(ShapeSettings):
 
 
 class TemplateSettings(SmoothSettings):
-    template: MapOrUniform
-    """A map with the PSF in it, or `uniform` for isotropic emission."""
+    template: TemplateMap
+    """A HEALPix map with the PSF in it; a FITS image, which gets the PSF and the exposure;
+    `uniform` for isotropic emission; or `catalog` for the catalogue's sources."""
     units: Units = "counts"
     """A map in counts has the exposure in it. One in flux is photons / cm2 / s in each pixel."""
 
@@ -53,9 +54,27 @@ class DiffuseComponent(SmoothSettings):
     diffuse: DiffuseSettings
 
 
+class DiffuseModel(Settings):
+    diffuse: DiffuseSettings
+
+
+MixedModel = Annotated[
+    Annotated[MapFile, Tag("<file>")] | Annotated[DiffuseModel, Tag("<diffuse>")],
+    Discriminator(lambda content: "<diffuse>" if kinds_in(content) == ["diffuse"] else "<file>"),
+]
+
+
+class MixtureSettings(Settings):
+    mixture: Annotated[dict[str, MixedModel], Field(min_length=2)]
+    """Maps by name, whose shares of the photons are free. Each is scaled to the first."""
+    norm: Number = 1.0
+    units: Units = "counts"
+    """Of the maps."""
+
+
 class PopulationSettings(ShapeSettings):
     population: MapOrUniform
-    """Where the sources are, or `uniform` on the sky."""
+    """A HEALPix map or a FITS image of where the sources are, or `uniform` on the sky."""
     units: Units = "counts"
     """A map in counts has the exposure in it. One in flux is the density itself."""
     amplitude: Number | None = None
@@ -90,6 +109,7 @@ KINDS: dict[str, type[Settings]] = {
     "population": PopulationSettings,
     "dark_matter": DarkMatterComponent,
     "diffuse": DiffuseComponent,
+    "mixture": MixtureSettings,
     "galactic_sources": GalacticSourcesComponent,
 }
 COMPONENT_KEYS = dict.fromkeys(key for kind in KINDS.values() for key in kind.model_fields)
@@ -114,6 +134,7 @@ ComponentSettings = Annotated[
     | Annotated[PopulationSettings, Tag("<population>")]
     | Annotated[DarkMatterComponent, Tag("<dark_matter>")]
     | Annotated[DiffuseComponent, Tag("<diffuse>")]
+    | Annotated[MixtureSettings, Tag("<mixture>")]
     | Annotated[GalacticSourcesComponent, Tag("<galactic_sources>")],
     Discriminator(lambda content: f"<{kinds_in(content)[0]}>"),
     BeforeValidator(_one_kind),

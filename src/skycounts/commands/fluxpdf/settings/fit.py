@@ -4,22 +4,28 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from skycounts.commands.fluxpdf.settings.sky import RegionSettings, Sky
-from skycounts.commands.settings.base import Config, OneOrMore, Settings, as_list
+from skycounts.commands.fluxpdf.settings.band import RegionSettings
+from skycounts.commands.fluxpdf.settings.sky import Sky
+from skycounts.commands.settings.base import Config, OneOrMore, Settings, as_list, in_unit
 from skycounts.commands.settings.values import Checked
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.fluxpdf.checks.predictive import SKIES
 from skycounts.fluxpdf.likelihoods.kinds import LikelihoodKind, likelihood_kind
+from skycounts.inference.sampler.evidence import EFFORT, MAX_CALLS
 
 
 class LikelihoodSettings(Checked):
-    kind: str = "histogram"
-    """`histogram` or `pixels`."""
+    kind: str = "pixels"
+    """`pixels` or `histogram`. A `max_count` implies the latter."""
+    plain: bool = False
+    """The method exactly as published: rigid templates, and independent pixels."""
     max_count: int | None = Field(None, ge=1)
-    """The histogram's last count. Default: the one that leaves out at most 0.5% of the pixels."""
+    """The histogram's last count. Default: the one that at most 0.5% of the pixels exceed."""
 
     @classmethod
     def _spelled_out(cls, content: Any) -> Any:
+        if isinstance(content, dict) and content.get("max_count"):
+            return {"kind": "histogram", **content}
         return {"kind": content} if isinstance(content, str) else content
 
     def build(self) -> LikelihoodKind:
@@ -29,9 +35,9 @@ class LikelihoodSettings(Checked):
 class SamplerSettings(Settings):
     error: float | None = Field(None, gt=0)
     """Wanted in each ln Z. Default: 0.01 for histograms, and 0.025 for pixels."""
-    max_calls: int = Field(2_000_000, ge=1, le=50_000_000)
+    max_calls: int = Field(MAX_CALLS, ge=1, le=50_000_000)
     """A fit that needs more likelihood calls is reported as not converged."""
-    effort: float = Field(1.0, gt=0, le=100)
+    effort: float = Field(EFFORT, gt=0, le=100)
     """Scales the calls spent on exploring. Raise it if the posterior may have narrow modes."""
 
 
@@ -43,7 +49,7 @@ class Injection(Settings):
 
 class Checks(Settings):
     predictive_skies: int = Field(SKIES, ge=0, le=100_000)
-    """Mock skies drawn from each posterior, whose flux PDFs are compared with the data's."""
+    """Mock skies drawn from each posterior, against which the flux PDF and the map are tested."""
     inject: Injection | None = None
     hemispheres: OneOrMore[str] = []
     """Components to fit again with north and south apart."""
@@ -67,6 +73,8 @@ class FitConfig(Sky, Config):
     checks: Checks = Checks()
     report_region: RegionSettings | None = None
     """Another region, for which fluxes and source counts are given too."""
+    flux_thresholds: OneOrMore[Annotated[float, in_unit("cm-2 s-1", bare=True), Field(gt=0)]] = []
+    """In photons / cm2 / s: the number and the flux of the sources above each are given."""
 
     @field_validator("checks", mode="before")
     @classmethod

@@ -1,130 +1,14 @@
-"""The maps, PSF, region and components of `fit`, `simulate` and `calibrate`."""
+"""The energy bins of `fit`, `simulate` and `calibrate`, and changes to their settings."""
 
-import re
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_serializer, model_validator
+from pydantic import model_serializer, model_validator
 
-from skycounts.commands.fluxpdf.settings.components import (
-    COMPONENT_KEYS,
-    ComponentSettings,
-    kinds_in,
-)
-from skycounts.commands.settings.base import (
-    Degrees,
-    InputFile,
-    OneOrMore,
-    Settings,
-    in_unit,
-    with_unit,
-)
-from skycounts.commands.settings.lat import PhotonData, Selection
-from skycounts.commands.settings.position import Position
-from skycounts.commands.settings.values import Choice, MapFile
-from skycounts.core.errors import InputError, unknown
-from skycounts.lat.energy_band import SPECTRAL_INDEX
-from skycounts.sky.maps.healpix import Ordering, as_frame, as_ordering
-
-
-def _exposure_kind(value: Any) -> str:
-    number = isinstance(value, str) and re.fullmatch(r"[\d.eE+]+(\s*c?m[\s*^2]+s)?", value.strip())
-    return "<value>" if number or isinstance(value, int | float) else "<map>"
-
-
-ExposureSetting = Annotated[
-    Annotated[float, in_unit("cm2 s", bare=True), with_unit("cm2 s"), Tag("<value>")]
-    | Annotated[MapFile, Tag("<map>")],
-    Discriminator(_exposure_kind),
-]
-FrameSetting = Annotated[Literal["galactic", "icrs"], BeforeValidator(lambda v: as_frame(str(v)))]
-OrderingSetting = Annotated[Ordering, BeforeValidator(lambda v: as_ordering(str(v)))]
-
-
-class PhotonMaps(PhotonData):
-    """Counts, exposure and PSF, made from photons and the instrument's responses."""
-
-    selection: Selection = Selection()
-    spectral_index: float = SPECTRAL_INDEX
-    """Exposure and PSF are averaged over a spectrum that falls as E^-index."""
-
-
-class MapData(Settings):
-    counts: MapFile | None = None
-    """Needed to fit. Mock skies can do with `nside` instead."""
-    exposure: ExposureSetting | None = None
-    """A map in cm2 s, or one value. Default: the same everywhere."""
-    photons: PhotonMaps | None = None
-    """In place of `counts`, `exposure` and `psf`. It needs `nside`."""
-    nside: int | None = None
-    frame: FrameSetting | None = None
-    """For maps whose files do not say, such as .npy files."""
-    ordering: OrderingSetting | None = None
-
-    @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if self.photons and (self.counts or self.exposure):
-            raise InputError("photons give the counts and the exposure. Remove those two.")
-        if (self.counts is None) == (self.nside is None):
-            raise InputError("give either counts, or nside.")
-        return self
-
-
-class GaussianShape(Settings):
-    sigma: Degrees
-
-
-class KingShape(Settings):
-    sigma: OneOrMore[Degrees]
-    gamma: OneOrMore[float]
-    fraction: OneOrMore[float] = []
-    """Each profile's share of the photons. The last may be left out."""
-
-
-class PSFSettings(Choice):
-    """`none` is short for no PSF: all photons of a source fall in its own pixel."""
-
-    gaussian: GaussianShape | None = None
-    king: KingShape | None = None
-    table: InputFile | None = None
-    """Two columns: the radius in deg, and the brightness per solid angle."""
-    none: Literal[True] | None = None
-
-    @classmethod
-    def _spelled_out(cls, content: Any) -> Any:
-        return {"none": True} if content == "none" else content
-
-
-class RegionSettings(Settings):
-    center: Position | None = None
-    """Default: the Galactic centre."""
-    radius: Annotated[OneOrMore[Degrees], Field(min_length=1, max_length=2)] = [180.0]
-    """The inner and the outer radius, or the outer alone."""
-    min_abs_latitude: Degrees = 0.0
-    latitude: tuple[Degrees, Degrees] = (-90.0, 90.0)
-    longitude: tuple[Degrees, Degrees] = (0.0, 360.0)
-    exclude: OneOrMore[MapFile] = []
-    """Masks: a pixel is left out where one of them is not 0."""
-    include: OneOrMore[MapFile] = []
-    """Masks: a pixel is left out where one of them is 0."""
-
-
-class Band(Settings):
-    """One energy bin. What it leaves out comes from the top level."""
-
-    data: MapData
-    psf: PSFSettings | None = None
-    region: RegionSettings = RegionSettings()
-    components: Annotated[dict[str, ComponentSettings], Field(min_length=1)]
-
-    @model_validator(mode="after")
-    def _has_psf(self) -> Self:
-        if (self.psf is None) == (self.data.photons is None):
-            raise InputError(
-                "give a psf, such as {gaussian: {sigma: 0.18 deg}} or none; "
-                "with data.photons, leave it out."
-            )
-        return self
-
+from skycounts.commands.fluxpdf.settings.band import Band
+from skycounts.commands.fluxpdf.settings.components import COMPONENT_KEYS, kinds_in
+from skycounts.commands.fluxpdf.settings.photon_bins import bins_between
+from skycounts.commands.settings.base import Settings
+from skycounts.core.errors import InputError, about, unknown
 
 # Ways to say one thing: a change that gives one of them drops the others.
 _ALTERNATIVES = (
@@ -133,6 +17,7 @@ _ALTERNATIVES = (
     {"sphere", "disk"},
     {"power_law", "log_normal"},
     {"photons", "spectrum"},
+    {"containment", "radius"},
 )
 # Settings that go when the key that they belong to changes.
 _DEPENDENTS = {
@@ -145,7 +30,7 @@ _DEPENDENTS = {
 def _merged(old: Any, new: Any) -> Any:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
-    dropped = {"center"} & set(new)  # a position is replaced whole
+    dropped = {"center", "mixture"} & set(new)  # these are replaced whole
     for key in (key for key in new if new[key] is not None):
         dropped.update(*(group - {key} for group in _ALTERNATIVES if key in group))
         dropped.update(_DEPENDENTS.get(key, ()) if new[key] != old.get(key) else ())
@@ -175,7 +60,8 @@ class Sky(Settings):
     """The data and the components, in one energy bin or several."""
 
     energy_bins: dict[str, Band]
-    """For each bin's name, what differs from the top level."""
+    """For each bin's name, what differs from the top level. Or, with `data.photons`, a list of the
+    bins' edges, such as [2 GeV, 5 GeV, 20 GeV]."""
     shared: list[str] = []
     """The settings, as `component.key`, that all bins share. Default: those that no bin changes."""
 
@@ -189,6 +75,9 @@ class Sky(Settings):
         common = {key: value for key, value in content.items() if key in Band.model_fields}
         rest = {key: value for key, value in content.items() if key not in Band.model_fields}
         bins = content.get("energy_bins") or {"": {}}
+        if isinstance(bins, list):
+            with about("energy_bins"):
+                bins = bins_between(bins, common)
         if not isinstance(bins, dict):
             raise InputError(
                 "energy_bins maps each bin's name to its own data, psf and components."
@@ -206,13 +95,17 @@ class Sky(Settings):
 
     def _names_of_settings(self) -> dict[tuple[str, str], set[str]]:
         """For each component and key, such as `slopes.2`, the names by which it can be shared."""
-        return {
-            (name, key + number): {f"{name}.{key}", f"{name}.{key}{number}"}
-            for band in self.energy_bins.values()
-            for name, settings in band.components.items()
-            for key in COMPONENT_KEYS
-            for number in ("", *(f".{n}" for n in range(1, len(_listed(settings, key)) + 1)))
-        }
+        names: dict[tuple[str, str], set[str]] = {}
+        for band in self.energy_bins.values():
+            for name, settings in band.components.items():
+                # A free shape goes with the setting that holds it.
+                mixed = range(1, len(getattr(settings, "mixture", ())))
+                holders = {"slope": "dark_matter"} | {f"mix.{n}": "mixture" for n in mixed}
+                for key in COMPONENT_KEYS:
+                    numbers = range(1, len(_listed(settings, key)) + 1)
+                    holders |= {key: key} | {f"{key}.{n}": key for n in numbers}
+                names |= {(name, k): {f"{name}.{k}", f"{name}.{v}"} for k, v in holders.items()}
+        return names
 
     @property
     def shared_keys(self) -> list[tuple[str, str]]:

@@ -1,0 +1,81 @@
+"""Add smooth photons to the real counts: does the fit give them back to their component?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from skycounts.core.arrays import Floats, Ints
+from skycounts.fluxpdf.likelihoods.joint import in_bin
+from skycounts.fluxpdf.summaries import component_draws
+from skycounts.inference.posterior import summarize
+
+if TYPE_CHECKING:
+    from skycounts.fluxpdf.fit import ModelComparison, ModelFit
+
+_TOLERANCE = 0.1, 0.25  # the least and the most by which a recovered share may miss 1
+
+
+def inject(counts: Ints, signal: Floats, seed: int | tuple[int, ...] = 0) -> Ints:
+    """`counts` with Poisson photons added, whose mean in each pixel is `signal`."""
+    return counts + np.random.default_rng(seed).poisson(signal)
+
+
+@dataclass(frozen=True)
+class Recovery:
+    """What one model makes of the photons that were injected as one smooth component."""
+
+    model: str
+    component: str
+    injected: float
+    before: Mapping[str, float]  # the component's photons
+    after: Mapping[str, float]
+    share: float  # its gain over the injected photons
+    share_error: float  # from the posterior's width after the injection
+    elsewhere: Mapping[str, float]  # the share that each other free component gained
+
+    @property
+    def recovered(self) -> bool:
+        """Whether the share is within two errors of 1, and within 25% however large they are."""
+        return bool(abs(self.share - 1) <= np.clip(2 * self.share_error, *_TOLERANCE))
+
+    @property
+    def destinations(self) -> str:
+        """Where the rest went, largest share first."""
+        shares = {f"'{name}'": share for name, share in self.elsewhere.items()}
+        shares["no component"] = 1 - self.share - sum(shares.values())
+        ranked = sorted(shares.items(), key=lambda item: -abs(item[1]))
+        return ", ".join(f"{share:.0%} to {name}" for name, share in ranked if abs(share) >= 0.03)
+
+    def __str__(self) -> str:
+        return (
+            f"'{self.model}' recovers {self.share:.0%} ± {self.share_error:.0%} of "
+            f"{self.injected:.0f} smooth photons injected as '{self.component}'"
+        ) + (f" ({self.destinations})" if self.destinations else "")
+
+
+def _photons(fit: "ModelFit", label: str) -> dict[str, Floats]:
+    model = fit.model.bins[label]
+    draws = component_draws(model, fit.draws[:, fit.model.columns(label)])
+    return {name: draws[name]["counts"] for name in model.free_components}
+
+
+def recoveries(
+    before: "ModelComparison", after: "ModelComparison", component: str
+) -> list[Recovery]:
+    """For each model and energy bin in which `component` is free and gained photons."""
+    found = []
+    for name, fit in before.fits.items():
+        if not (fit.evidence.converged and after[name].evidence.converged):
+            continue
+        for label, model in fit.model.bins.items():
+            counts = after[name].model.bins[label].observation.counts
+            injected = float(counts.sum() - model.observation.counts.sum())
+            if component in model.free_components and injected:
+                old, new = _photons(fit, label), _photons(after[name], label)
+                shares = {key: float(new[key].mean() - old[key].mean()) / injected for key in old}
+                photons = injected, summarize(old[component]), summarize(new[component])
+                share = shares.pop(component), float(new[component].std()) / injected
+                found.append(Recovery(name, in_bin(component, label), *photons, *share, shares))
+    return found

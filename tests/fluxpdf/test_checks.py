@@ -1,0 +1,142 @@
+"""The tests that an answer carries: goodness of fit, refits and injections."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from skycounts import fluxpdf, inference
+from skycounts.fluxpdf.checks.injection import recoveries
+from skycounts.fluxpdf.checks.predictive import goodness
+
+PLAIN = fluxpdf.Pixels(plain=True)
+Y, X = np.mgrid[-1:1:32j, -1:1:32j]
+BLOB, SLOPE = np.exp(-4 * (X**2 + Y**2)), 1 + 0.5 * X
+FREE = inference.Uniform(0, 30)
+
+
+def image(counts):
+    return fluxpdf.Observation(counts, psf=None, pixel_size=0.5)
+
+
+def compare(counts, kind=PLAIN, **models):
+    """Each model is a list of maps with free norms."""
+    observation = image(counts)
+    return fluxpdf.compare_models(
+        {
+            name: fluxpdf.SkyModel(
+                observation, {f"map {i}": fluxpdf.Template(m, FREE) for i, m in enumerate(maps)}
+            )
+            for name, maps in models.items()
+        },
+        kind,
+    )
+
+
+def poisson(mean, seed=0):
+    return np.random.default_rng(seed).poisson(mean * np.ones(X.shape))
+
+
+def test_the_map_fails_where_the_flux_pdf_cannot():
+    """The mirrored model has the right histogram, and the wrong map."""
+    counts = poisson(10 * SLOPE)
+    checked = fluxpdf.check_comparison(
+        compare(counts, fluxpdf.Histogram(plain=True), mirrored=[SLOPE[:, ::-1]])
+    )
+    tests = checked.goodness["mirrored"]
+    assert tests["predictive_p_value"] > 0.01
+    assert tests["spatial_fit"]["p_value"] < 1e-10
+    assert "does not reproduce the map (chi-square" in checked.verdict
+
+
+def test_the_chi_square_is_pearsons_in_square_cells():
+    counts = poisson(10 + 0.5 * np.sign(X))
+    model = fluxpdf.SkyModel(image(counts), {"flat": fluxpdf.Template(None, 10.0)})
+    [test] = fluxpdf.posterior_predictive(fluxpdf.compare_models({"m": model}, PLAIN)["m"]).values()
+    cells = counts.reshape(8, 4, 8, 4).sum(axis=(1, 3))
+    assert test.spatial.n_cells == 64
+    assert test.spatial.chi_square == pytest.approx(np.sum((cells - 160) ** 2 / 160), rel=0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("skies", [16, 100])
+def test_right_models_pass_as_often_as_stated(skies):
+    sources = fluxpdf.Population(BLOB, total_counts=2000.0, breaks=[15.0], slopes=[2.3, 1.0])
+    parts = {"flat": fluxpdf.Template(SLOPE, 5.0), "sources": sources}
+    model = fluxpdf.SkyModel(image(poisson(1)), parts)
+    found = []
+    for seed, counts in enumerate(fluxpdf.simulate_counts(model, size=40)):
+        fit = fluxpdf.compare_models({"m": model.with_counts(counts)}, PLAIN)["m"]
+        tests = goodness(fluxpdf.posterior_predictive(fit, skies, seed + 1))
+        found.append([tests["predictive_p_value"], tests["spatial_fit"]["p_value"]])
+    for p_values in np.transpose(found):
+        assert stats.kstest(p_values, "uniform").pvalue > 0.002
+        assert np.sum(p_values < 0.01) <= 2
+
+
+@pytest.mark.parametrize(("bins", "skies"), [(3, 200), (10, 20)])
+def test_a_bad_flux_pdf_is_found_in_any_number_of_bins(bins, skies):
+    counts = poisson(np.where(np.random.default_rng(1).random(X.shape) < 0.5, 3, 20))
+    model = fluxpdf.SkyModel(image(counts), {"flat": fluxpdf.Template(None, 11.5)})
+    joint = fluxpdf.JointModel({f"bin {i}": model for i in range(bins)})
+    checked = fluxpdf.check_comparison(fluxpdf.compare_models({"flat": joint}, PLAIN), skies=skies)
+    assert checked.goodness["flat"]["predictive_p_value"] < 1e-4
+    assert "does not reproduce the observed flux PDF" in checked.notes[0]
+
+
+@pytest.fixture(scope="module")
+def blob():
+    counts = poisson(10 + 2 * BLOB)
+    return counts, compare(counts, flat=[None], blob=[None, BLOB])
+
+
+def test_the_answer_is_as_strong_as_the_weakest_refit(blob):
+    counts, baseline = blob
+    assert "'blob' over 'flat' is decisive" in fluxpdf.check_comparison(baseline).verdict
+    # Without the tests of the map, and on a patch that holds little of the evidence.
+    leads = []
+    for rows in range(2, 16):
+        patch = compare(counts[:rows], flat=[None], blob=[None, BLOB[:rows]])
+        leads.append(lead := patch.log_bayes_factor("blob")[0])
+        if lead > 0:
+            break
+    checked = fluxpdf.check_comparison(baseline, {"a patch": patch}, skies=0)
+    assert checked.log_bayes_factor_range == (lead, baseline.log_bayes_factor("blob")[0])
+    assert lead < 4.6
+    assert checked.strength == inference.criteria.jeffreys_strength(lead)
+    assert f"{lead:.2f} to" in checked.verdict
+    assert not checked.better_refits  # of other counts, whose ln Z is far higher
+
+
+def test_a_refit_that_reverses_or_beats_the_winner_takes_the_answer_away():
+    counts = poisson(10 * SLOPE + 3 * BLOB)
+    baseline = compare(counts, flat=[None], blob=[None, BLOB])
+    right = compare(counts, flat=[SLOPE], blob=[SLOPE, BLOB])
+    checked = fluxpdf.check_comparison(baseline, {"a slope": right}, skies=0)
+    gain = right["flat"].log_evidence - baseline["blob"].log_evidence
+    assert checked.strength is None
+    assert checked.verdict.startswith("No firm answer: 'blob' leads 'flat'")
+    assert f"with a slope, 'flat' beats it by {gain:.1f}" in checked.verdict
+    swapped = compare(counts, blob=[SLOPE], flat=[SLOPE, BLOB])
+    assert "'flat' is favoured" in fluxpdf.check_comparison(right, {"x": swapped}, skies=0).verdict
+
+
+def test_injected_photons_are_traced(blob):
+    counts, baseline = blob
+    signal = 0.38 * 8 * BLOB / BLOB.mean() + 0.62 * 8
+    after = compare(fluxpdf.inject(counts, signal, 1), flat=[None], blob=[None, BLOB])
+    [recovery] = recoveries(baseline, after, "map 1")
+    assert recovery.injected == pytest.approx(signal.sum(), rel=0.04)
+    assert recovery.share == pytest.approx(0.38, abs=2 * recovery.share_error)
+    assert recovery.elsewhere["map 0"] == pytest.approx(1 - recovery.share, abs=0.01)
+    design = np.array([np.ones(X.size), BLOB.ravel()])
+    fisher = design / (10 + 2 * BLOB + signal).ravel() @ design.T
+    error = np.sqrt(np.linalg.inv(fisher)[1, 1]) * BLOB.sum() / recovery.injected
+    assert recovery.share_error == pytest.approx(error, rel=0.1)
+    assert not recovery.recovered
+    assert not replace(recovery, share_error=0.5).recovered
+    assert replace(recovery, share=0.95).recovered
+    checked = replace(fluxpdf.check_comparison(baseline, skies=0), recoveries=[recovery])
+    assert checked.verdict.startswith("No firm answer")
+    assert "% to 'map 0'" in checked.verdict
