@@ -1,14 +1,11 @@
 import numpy as np
 import pytest
 from astropy import units as u
-from astropy.table import Table
 from shared_data import SHARED, needs_data
 
 from skycounts import emission, lat, sky
-from skycounts.limits.inputs import dwarf_of_target
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.photons.cuts import Cuts
-from skycounts.sky.targets import read_targets
 
 CALDB = SHARED / "data/lat/caldb"
 EXPOSURE, MASS, LOG_J = "3e11 cm2 s", 100.0, 19.0
@@ -26,6 +23,7 @@ def settings(folder, events, dwarfs, catalog="none"):
         "spectrum": {"dnde": "dnde.txt"},
         "sampling": {"draws": 100_000, "field_radius": 7},
         "mocks": 8000,
+        "exact_j": True,
     }
 
 
@@ -120,26 +118,7 @@ def test_backgrounds_travel_through_madhats_files(cli, tmp_path):
     assert stored["sigma_v_cm3_per_s"] == pytest.approx(direct["sigma_v_cm3_per_s"], rel=0.12)
 
 
-@pytest.mark.parametrize(
-    ("table", "message"),
-    [
-        ("name,ra,dec,log10_j\nA,13,42,19\nB,13,42.7,19", "A and B overlap"),
-        ("name,ra,dec,log10_j,eror_down\nA,13,42,19,0.3", "Did you mean 'error_down'?"),
-        ("name,ra,dec,log10_j,j_angle (arcmin)\nA,13,42,19,12", "unknown column 'j_angle_"),
-        ("name,ra,dec,log10_j\nA,13,42,", "A has no log10_j"),
-        ("name,ra,dec,log10_j\nA,13,42,1e19", "expected log10 of the J-factor"),
-    ],
-)
-def test_faults_in_a_table_of_dwarfs(cli, tmp_path, table, message):
-    (tmp_path / "dwarfs.csv").write_text(table)
-    assert message in cli.error(
-        "limits", settings(tmp_path, str(SHARED / "data/lat/km3-field/PH00*"), "dwarfs.csv")
-    )
-
-
-@pytest.mark.parametrize("name", ["dwarfs.ecsv", "dwarfs.fits"])
-def test_a_table_of_dwarfs_keeps_its_units(tmp_path, name):
-    columns = {"name": ["A"], "ra": [13.0], "dec": [42.0], "log10_j": [19.0]}
-    Table(columns | {"scale_angle": [15] * u.arcmin, "j_angle": [0.2]}).write(tmp_path / name)
-    [dwarf] = map(dwarf_of_target, read_targets(tmp_path / name))
-    assert (dwarf.scale_angle, dwarf.j_angle) == pytest.approx((0.25, 0.2))
+def test_overlapping_apertures_are_refused(cli, tmp_path):
+    (tmp_path / "dwarfs.csv").write_text("name,ra,dec,log10_j\nA,13,42,19\nB,13,42.7,19")
+    config = settings(tmp_path, str(SHARED / "data/lat/km3-field/PH00*"), "dwarfs.csv")
+    assert "A and B overlap" in cli.error("limits", config)

@@ -32,7 +32,7 @@ def test_an_extended_halo_loses_what_thrown_photons_lose(decay):
         * np.exp(2j * np.pi * rng.random(len(radius)))
     )
     exact = weight[landed < 0.5].sum() / weight[offset < 0.3].sum()
-    [found] = containment(Dwarf("a", 19, scale_angle=0.4, j_angle=0.3), [psf], 0.5, decay)
+    [found] = containment(Dwarf("a", 19, 0, 0, scale_angle=0.4, j_angle=0.3), [psf], 0.5, decay)
     assert found == pytest.approx(exact, rel=0.01)
 
 
@@ -47,7 +47,7 @@ def test_a_table_of_dnde_is_integrated(tmp_path):
 
 @pytest.mark.parametrize("energy", [9.7, 10, 10.2, 95, 100, 104])
 def test_a_line_is_spread_about_its_own_energy(energy):
-    response = typical_response(Dwarf("a", 19), EDGES, 1, 0.5, False)
+    response = typical_response(Dwarf("a", 19, 0, 0), EDGES, 1, 0.5, False)
     weights = LineSpectra(f"{2 * energy} GeV", decay=True).folding_weights(response.true_edges)
     kept = 1 - typical_psf(1e3 * energy).outside(np.array(0.5))
     exact = 2 * kept * np.diff(stats.norm.cdf(np.log(EDGES / 1e3 / energy), scale=0.08))
@@ -77,6 +77,6 @@ def test_the_typical_response_is_that_of_the_source_class():
     np.testing.assert_allclose(
         typical, instrument.psf(direction, energies).outside(radii), atol=0.025
     )
-    real = instrument_response(Dwarf("a", 19), EDGES, instrument, direction, 0.5, False)
+    real = instrument_response(Dwarf("a", 19, 0, 0), EDGES, instrument, direction, 0.5, False)
     [counts] = LineSpectra("10 GeV").photons(real.true_edges) @ real.matrix
     assert counts.sum() == pytest.approx(2e11 * 0.908, rel=0.02)

@@ -33,7 +33,7 @@ def channel(q, tmp_path):
 
 def from_madhat(q, tmp_path):
     dwarf = limits.Dwarf("a", 19, 0.1, 0.1, scale_angle=q(0.3, "deg"), j_angle=q(0.2, "deg"))
-    data = MadhatData(np.ones((1, 2), int), np.ones((1, 2)), np.full((1, 2, 2), 0.5))
+    data = MadhatData(np.ones((1, 2), int), np.full((1, 2), 1e11), np.full((1, 2, 2), 0.5))
     [found] = limits.dwarfs_from_madhat(
         data, {1: dwarf}, energy=q([2e3, 3e4], "MeV"), aperture_radius=q(0.4, "deg")
     )
@@ -59,11 +59,17 @@ CASES = {
 }
 UNITLESS = [
     "emission.read_pppc",
+    "limits.DwarfCatalog",
+    "limits.DwarfCatalog.dwarfs",
+    "limits.DwarfCatalog.target",
     "limits.Limits",
-    "limits.Limits.flux_factor",
     "limits.Limits.value",
     "limits.calibrated_limits",
     "limits.dwarf_from_photons",
+    "limits.dwarf_from_fit",
+    "limits.dwarf_from_table",
+    "limits.dwarfs_from_tables",
+    "limits.likelihood_limits",
     "limits.madhat_limits",
     "limits.read_binned_spectra",
     "limits.read_dwarf_set",

@@ -9,6 +9,7 @@ from skycounts.cli.common import (
     ConfigFile,
     Out,
     Overwrite,
+    Scheduler,
     Seed,
     Threads,
     friendly,
@@ -25,6 +26,7 @@ def limits(
     out: Out = None,
     seed: Seed = None,
     workers: Threads = None,
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """What do these dwarfs allow for dark matter?"""
@@ -33,7 +35,7 @@ def limits(
         from skycounts.commands.limits.settings import read_limits_config
 
         outcome = run_limits(
-            read_limits_config(config, seed), run_folder(out, config.stem), overwrite
+            read_limits_config(config, seed), run_folder(out, config.stem), overwrite, scheduler
         )
     show(outcome)
 

@@ -1,7 +1,12 @@
 from .calibrated.stack import calibrated_limits as calibrated_limits
+from .catalog import DwarfCatalog as DwarfCatalog
 from .dwarfs import Dwarf as Dwarf
 from .inputs import dwarf_from_photons as dwarf_from_photons
 from .inputs import dwarfs_from_madhat as dwarfs_from_madhat
+from .inputs import dwarfs_from_tables as dwarfs_from_tables
+from .likelihood.fields import dwarf_from_fit as dwarf_from_fit
+from .likelihood.stack import likelihood_limits as likelihood_limits
+from .likelihood.tables import dwarf_from_table as dwarf_from_table
 from .madhat.files import read_dwarf_set as read_dwarf_set
 from .madhat.files import read_madhat as read_madhat
 from .madhat.stack import madhat_limits as madhat_limits

@@ -1,14 +1,23 @@
 """A dwarf galaxy, and what was measured at its position."""
 
 import math
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from skycounts.backgrounds.models.distributions import CountDistribution
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.core.units import scalar_in
+
+if TYPE_CHECKING:
+    from skycounts.limits.calibrated.construction import Experiment
+
+_NUMERALS = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x")
 
 
 @dataclass(frozen=True)
@@ -22,11 +31,13 @@ class Dwarf:
     log10_j
         The J-factor in GeV2 / cm5 within `j_angle`; for decay, the D-factor in GeV / cm2.
     error_up, error_down
-        Its errors in dex, both positive.
+        Its errors in dex, both positive. Give 0 for a J-factor that is to count as exact.
     scale_angle
         The NFW scale radius over the distance, as an angle or in deg. Without it, a point.
     j_angle
         An angle, or in deg.
+    reference
+        Where the J-factor comes from.
 
     Examples
     --------
@@ -36,10 +47,11 @@ class Dwarf:
 
     name: str
     log10_j: float
-    error_up: float = 0.0
-    error_down: float = 0.0
+    error_up: float = math.nan
+    error_down: float = math.nan
     scale_angle: float | None = None
     j_angle: float = 0.5
+    reference: str = ""
 
     def __post_init__(self) -> None:
         for key in "scale_angle", "j_angle":
@@ -47,9 +59,14 @@ class Dwarf:
                 object.__setattr__(self, key, scalar_in("deg", angle))
         if not 5 < self.log10_j < 30:
             raise InputError(f"{self.name}: expected log10 of the J-factor, not {self.log10_j:g}.")
+        if math.isnan(self.error_up + self.error_down):
+            raise InputError(
+                f"{self.name}: its J-factor needs an error, or the limit comes out too tight. Give "
+                "error, or error_up and error_down, in dex. An error of 0 says that J is exact."
+            )
         if not (0 <= self.error_up <= 5 and 0 <= self.error_down <= 5):
             raise InputError(f"{self.name}: the errors of log10 J must lie between 0 and 5.")
-        if not all(0 < angle < 30 for angle in (self.j_angle, self.scale_angle or 1)):
+        if not all(angle is None or 0 < angle < 30 for angle in (self.j_angle, self.scale_angle)):
             raise InputError(f"{self.name}: its angles must lie between 0 and 30 deg.")
 
     @property
@@ -58,32 +75,82 @@ class Dwarf:
         return self.error_down * math.log(10), self.error_up * math.log(10)
 
 
+def name_key(name: str) -> str:
+    """What "Boötes I", "bootes_1" and "Bootes (ID 2)" have in common."""
+    letters = unicodedata.normalize("NFKD", re.sub(r"\(ID \d+\)$", "", name).casefold())
+    words = re.findall(
+        r"[^\W\d_]+|\d+", "".join(c for c in letters if not unicodedata.combining(c))
+    )
+    if len(words) > 1 and words[-1] in _NUMERALS:
+        words[-1] = str(_NUMERALS.index(words[-1]) + 1)
+    return " ".join(words[:-1] if words[1:] and words[-1] == "1" else words) or name
+
+
+def require_distinct(dwarfs: Iterable[Dwarf]) -> None:
+    names: dict[str, str] = {}
+    for dwarf in dwarfs:
+        if (key := name_key(dwarf.name)) in names:
+            other = f", also as {names[key]}" if names[key] != dwarf.name else ""
+            raise InputError(
+                f"{dwarf.name} is given twice{other}, so its photons would count twice. Keep one."
+            )
+        names[key] = dwarf.name
+
+
 @dataclass(frozen=True, eq=False)
 class Response:
-    """From photons / cm2 in bins of true energy (edges in MeV) to counts in the aperture."""
+    """From photons / cm2 / s in bins of true energy (edges in MeV) to the signal in each bin."""
 
     true_edges: Floats
-    matrix: Floats  # cm2 s, shape (true bins, measured bins)
+    matrix: Floats  # shape (true bins, measured bins): cm2 s for counts, or MeV for energy flux
     smooth: bool = True  # in true energy; False for one that steps at the edges
 
 
+class Counts(NamedTuple):
+    """The photons near a dwarf, in each energy bin."""
+
+    observed: Ints
+    background: Floats
+    spread: float  # the standard deviation of the background's total
+
+
 @dataclass(frozen=True, eq=False)
-class DwarfData:
+class Skies:
+    """A dwarf's observed data and a pool of data without a signal, ready to test any spectrum."""
+
+    n_observed: int
+    n_pool: int
+    experiment: Callable[[Floats], "Experiment"]
+
+
+@dataclass(frozen=True, eq=False)
+class DwarfData(ABC):
+    """What was measured at a dwarf. A `signal` holds each bin's value for a strength of 1."""
+
     dwarf: Dwarf
     edges: Floats  # of the measured bins, MeV
-    observed: Ints
     response: Response
-    pmf: Floats  # the background's chance of 0, 1, ... counts in each bin, shape (bins, counts)
-    background: CountDistribution | None = None  # with the correlation between bins
+
+    @abstractmethod
+    def log_likelihood(self, signal: Floats, strengths: Floats) -> Floats:
+        """At rising strengths and the central J-factor, against no signal."""
+
+    @abstractmethod
+    def reach(self, signal: Floats) -> float:
+        """Roughly the strength of a signal of one standard deviation."""
+
+    def shortfall(self, signal: Floats) -> str | None:
+        """Why the likelihood is not known for a signal as bright as this, if it is not."""
+        return None
+
+    def skies(self, draws: int, rng: np.random.Generator) -> Skies:
+        """With `draws` mocks, where those can be drawn."""
+        raise InputError(f"{self.dwarf.name} has no counts, so it needs `method: likelihood`.")
+
+    @property
+    def counts(self) -> Counts | None:
+        return None
 
     @property
     def notes(self) -> list[str]:
-        reach = np.minimum(self.observed, self.pmf.shape[1] - 1)
-        chances = np.where(reach == self.observed, self.pmf[np.arange(len(reach)), reach], 0)
-        if chances.all():
-            return []
-        bins = ", ".join(str(index + 1) for index in np.flatnonzero(chances == 0))
-        return [
-            f"{self.dwarf.name}: no background sample has the count that was observed in bins "
-            f"{bins}. Look for a source in its aperture."
-        ]
+        return []

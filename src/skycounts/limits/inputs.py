@@ -1,22 +1,26 @@
-"""From MADHAT's files, or from photons, to the data of each dwarf."""
+"""From MADHAT's files, likelihood tables or photons to the data of each dwarf."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from difflib import get_close_matches
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skycounts.backgrounds.models.distributions import CountDistribution
-from skycounts.backgrounds.sampling import ApertureSamples
-from skycounts.core.errors import InputError, about, unknown
+from skycounts.backgrounds.models.distributions import CountDistribution, PoissonMixture
+from skycounts.core.errors import InputError, about
 from skycounts.core.units import QuantityLike
-from skycounts.lat.response.instrument import Instrument
-from skycounts.limits.dwarfs import Dwarf, DwarfData
+from skycounts.limits.apertures import ApertureCounts
+from skycounts.limits.dwarfs import Dwarf
+from skycounts.limits.likelihood.tables import LikelihoodTable, dwarf_from_table
+from skycounts.limits.listing import listed_dwarf
 from skycounts.limits.madhat.files import MadhatData
 from skycounts.limits.madhat.joint_background import MatchedBackground
 from skycounts.limits.response import ideal_response, instrument_response, typical_response
-from skycounts.sky.sphere import separation
-from skycounts.sky.targets import Target
+from skycounts.sky.targets import read_targets
+
+if TYPE_CHECKING:
+    from skycounts.backgrounds.sampling import ApertureSamples
+    from skycounts.lat.response.instrument import Instrument
 
 
 def dwarfs_from_madhat(
@@ -27,7 +31,7 @@ def dwarfs_from_madhat(
     decay: bool = False,
     energy: QuantityLike = None,
     aperture_radius: QuantityLike = None,
-) -> list[DwarfData]:
+) -> list[ApertureCounts]:
     """The counts, background and response of each dwarf of a set, from MADHAT's files.
 
     Parameters
@@ -59,19 +63,19 @@ def dwarfs_from_madhat(
             )
             total = None if data.total_pmf is None else data.total_pmf[row]
             background = None if total is None else MatchedBackground(pmf, total)
-            found.append(DwarfData(dwarf, edges, observed, response, pmf, background))
+            found.append(ApertureCounts(dwarf, edges, response, observed, pmf, background))
     return found
 
 
 def dwarf_from_photons(
     dwarf: Dwarf,
-    samples: ApertureSamples,
+    samples: "ApertureSamples",
     background: CountDistribution,
-    instrument: Instrument,
+    instrument: "Instrument",
     *,
     ideal: bool = False,
     decay: bool = False,
-) -> DwarfData:
+) -> ApertureCounts:
     """The counts, background and response of the dwarf at the centre of `samples`.
 
     Parameters
@@ -98,35 +102,23 @@ def dwarf_from_photons(
             dwarf, edges, instrument, center, samples.sampling.aperture_radius, decay
         )
     pmf = samples.histograms / len(samples.counts)
-    return DwarfData(dwarf, edges, samples.observed, response, pmf, background)
+    smooth = background.without_sources() if isinstance(background, PoissonMixture) else None
+    return ApertureCounts(dwarf, edges, response, samples.observed, pmf, background, smooth)
 
 
-def dwarf_of_target(target: Target) -> Dwarf:
-    """From a row with the columns log10_j, and optionally the other fields of `Dwarf`.
+def dwarfs_from_tables(path: str | Path) -> list[LikelihoodTable]:
+    """The likelihood of each dwarf of a list, for `likelihood_limits`.
 
-    `error` stands for both errors.
+    Parameters
+    ----------
+    path
+        A table with the columns name, log10_j, error (or error_up and error_down) and profile,
+        which names the dwarf's file for `dwarf_from_table`, starting from the table's folder.
     """
-    known = [field.name for field in fields(Dwarf)][1:]
-    for column in target.columns:
-        alike = column.startswith((*known, "error")) or get_close_matches(column, known, cutoff=0.7)
-        if alike and column not in (*known, "error"):
-            raise unknown("column", column, [*known, "error"])
-    given = {key: (target.angle if "angle" in key else target.number)(key) for key in known}
-    values = {key: number for key, number in given.items() if number is not None}
-    if "log10_j" not in values:
-        raise InputError(f"{target.name} has no log10_j. Add that column, or fill its cell.")
-    both = target.number("error") or 0.0
-    errors = {key: abs(values.get(key, both)) for key in ("error_up", "error_down")}
-    return Dwarf(target.name, **{**values, **errors})
-
-
-def require_apart(targets: Sequence[Target], aperture_radius: float) -> None:
-    """Stacking counts each photon once, so no two apertures may overlap."""
-    centers = np.transpose([target.cone(1).center for target in targets])
-    for index, target in enumerate(targets[1:], 1):
-        distance = separation(centers[:, :index], centers[:, index])
-        if distance.min() < 2 * aperture_radius:
-            raise InputError(
-                f"the apertures of {targets[int(distance.argmin())].name} and {target.name} "
-                "overlap, so their photons would count twice. Keep one of them."
-            )
+    targets, found = read_targets(path, positions=False), []
+    with about(path):
+        for dwarf, _, profile in (listed_dwarf(row, Path(path).parent) for row in targets):
+            if not profile:
+                raise InputError(f"{dwarf.name} has no profile. Add that column, or fill its cell.")
+            found.append(dwarf_from_table(dwarf, profile))
+    return found

@@ -2,29 +2,39 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import single_threaded_blas, thread_map
 from skycounts.core.progress import progress
 from skycounts.emission.dark_matter.spectra import Spectra
-from skycounts.limits.dwarfs import DwarfData
-from skycounts.limits.results import Limits, MassLimit
-from skycounts.limits.signal import any_spectrum, signal_counts
+from skycounts.limits.dwarfs import DwarfData, require_distinct
+from skycounts.limits.excess import measure_excess
+from skycounts.limits.many_masses import MassPath
+from skycounts.limits.results import Limits, MassLimit, PValue
+from skycounts.limits.signal import Signals, any_spectrum
 
-_FAINTEST = 1e-9  # photons of one annihilation that count as none
+_LEAST_TS = 9.0  # of an excess that is measured
 
 
-class Stack(Protocol):
+class Stack(ABC):
     """Dwarfs that a method has made ready to test any spectrum."""
 
-    def limit(self, mass: float, photons: Floats, signal: Floats) -> MassLimit:
-        """`photons` are one annihilation's in each bin, and `signal` is from `signal_counts`."""
+    calibrated: ClassVar[bool] = True  # its p-values allow for sources that no catalogue lists
+    interpolates: ClassVar[bool] = False  # among many masses, between those of like spectra
+    notes: Sequence[str] = ()
 
-    def global_p_value(self) -> float | None:
+    @abstractmethod
+    def limit(self, signals: Sequence[Floats], detailed: bool) -> MassLimit:
+        """`detailed` asks for the limits of each dwarf alone, and without it."""
+
+    def global_p_value(self) -> PValue | None:
         """Over all the masses that were tested."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -32,36 +42,56 @@ class Method(ABC):
     """A way to set limits. Its fields are its options, under their keys in a configuration."""
 
     name: ClassVar[str]
-    ideal: ClassVar[bool] = False  # it counts every photon, and ignores how bins are correlated
-    least_confidence: ClassVar[float] = 0.6
+    # The data that it can use, best first: "table", "field", "aperture" or MADHAT's "ideal" one.
+    takes: ClassVar[tuple[str, ...]]
+    measures_excess: ClassVar[bool] = True
     confidence: float = 0.95
+    reference_mass: float = 100.0  # GeV
 
     @abstractmethod
     def stack(self, dwarfs: Sequence[DwarfData]) -> Stack: ...
 
-    @abstractmethod
-    def notes(self, dwarfs: Sequence[DwarfData], limits: Limits) -> list[str]: ...
-
     @single_threaded_blas()
     def limits(self, dwarfs: Sequence[DwarfData], spectra: Spectra | None) -> Limits:
-        if not (least := self.least_confidence) <= (level := self.confidence) <= 0.999:
-            raise InputError(f"confidence must lie between {least} and 0.999, not {level:g}.")
+        if not 0.6 <= self.confidence <= 0.999:
+            raise InputError(f"confidence must lie between 0.6 and 0.999, not {self.confidence:g}.")
+        if not dwarfs:
+            raise InputError("give at least one dwarf.")
+        require_distinct(data.dwarf for data in dwarfs)
         chosen = spectra or any_spectrum(dwarfs)
-        signals, photons = signal_counts(dwarfs, chosen), chosen.photons(dwarfs[0].edges)
-        stack = self.stack(dwarfs)
+        signals, stack = Signals(dwarfs, chosen), self.stack(dwarfs)
+        distances = np.abs(np.log(chosen.masses / self.reference_mass))
+        reference = min(signals.visible, key=distances.__getitem__, default=None)
+        path = MassPath(signals, reference, stack.interpolates)
 
         def at_mass(index: int) -> MassLimit:
-            mass = float(chosen.masses[index])
+            limit = stack.limit(signals.at(index), index == reference)
             advance(1)
-            if photons[index].sum() < _FAINTEST:
-                return MassLimit(mass, remark="this mass gives no photon in the data's energies.")
-            return stack.limit(mass, photons[index], signals[index])
+            return limit
 
-        with progress("Testing masses", len(signals)) as advance:
-            masses = thread_map(at_mass, range(len(signals)))
-        notes = [note for data in dwarfs for note in data.notes]
-        limits = Limits(
-            self.name, level, chosen.decay, masses, stack.global_p_value(), notes, spectra is None
+        # The reference mass takes the longest, so it starts first.
+        tested = sorted(path.tested, key=lambda index: index != reference)
+        with progress("Testing masses", len(tested)) as advance:
+            found = path.filled(dict(zip(tested, thread_map(at_mass, tested), strict=True)))
+        dark = MassLimit(remark="this mass gives no photon in the data's energies.")
+        by_mass = [
+            replace(found.get(index, dark), mass=float(mass), photons=signals.photons[index])
+            for index, mass in enumerate(chosen.masses)
+        ]
+        significant = max(limit.ts or 0 for limit in by_mass) >= _LEAST_TS
+        notes = [*stack.notes, *(note for data in dwarfs for note in data.notes)]
+        if spectra is None and "ideal" not in self.takes:
+            notes.append("The loss of photons to the PSF is that of a spectrum that falls as E^-2.")
+        return Limits(
+            method=self.name,
+            calibrated=stack.calibrated,
+            confidence=self.confidence,
+            spectra=spectra,
+            dwarfs=dwarfs,
+            by_mass=by_mass,
+            signal_photons=signals.counted,
+            headline=None if reference is None else by_mass[reference],
+            global_p=stack.global_p_value(),
+            excess=measure_excess(dwarfs, chosen) if significant and self.measures_excess else None,
+            notes=notes,
         )
-        notes += self.notes(dwarfs, limits)
-        return limits

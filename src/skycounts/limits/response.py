@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy import units as u
 from scipy.special import ndtr
 
 from skycounts.core.arrays import Floats
-from skycounts.emission.dark_matter.halos import NFW
-from skycounts.emission.galaxy.sightlines import SphericalBrightness
-from skycounts.lat.response.instrument import Instrument
+from skycounts.emission.dark_matter.halos import dwarf_brightness
 from skycounts.lat.response.typical import typical_psf
 from skycounts.limits.dwarfs import Dwarf, Response
 from skycounts.sky.psf import RadialPSF
 from skycounts.sky.sphere import ring_share
+
+if TYPE_CHECKING:
+    from skycounts.lat.response.instrument import Instrument
 
 TYPICAL = (
     "The files give no response, so a typical one of P8R3_SOURCE is assumed: its PSF, an energy "
@@ -22,12 +24,20 @@ TYPICAL = (
 )
 _RESOLUTION = 0.08
 _STEP = np.log(10) / 32  # of the true energies
-_RINGS, _QUANTILES = 96, 128
+_RINGS = np.geomspace(
+    1e-3, 10, 145
+)  # of a halo, and of the blur, over the radius that is asked for
+_QUANTILES = (np.arange(128) + 0.5) / 128
 
 
 @cache
 def _typical_psfs(energies: tuple[float, ...]) -> list[RadialPSF]:
     return [typical_psf(energy) for energy in energies]
+
+
+@cache
+def _typical_point(energies: tuple[float, ...], aperture: float) -> Floats:
+    return np.array([1 - psf.outside(np.array(aperture)) for psf in _typical_psfs(energies)])
 
 
 def _true_energies(edges: Floats) -> tuple[Floats, Floats]:
@@ -37,25 +47,27 @@ def _true_energies(edges: Floats) -> tuple[Floats, Floats]:
     return np.exp(logs), np.exp((logs[1:] + logs[:-1]) / 2)
 
 
+def halo_within(dwarf: Dwarf, decay: bool, blurs: Floats, radii: Floats) -> Floats:
+    """A halo's photons that land within each radius, if they are all moved by each of `blurs`.
+
+    They are a share of those that it emits within `j_angle`. The shape is (*blurs, radii).
+    """
+    assert dwarf.scale_angle is not None
+    brightness, columns = dwarf_brightness(dwarf.scale_angle, decay), []
+    for radius in radii:
+        rings = np.r_[0, radius * _RINGS, np.geomspace(11 * radius, max(12 * radius, 10), 32)]
+        flux = np.diff(brightness.flux_within(rings[1:]), prepend=0)
+        shares = ring_share(rings[:, None], (rings[1:] + rings[:-1]) / 2, radius) @ flux
+        columns.append(np.interp(blurs, rings, shares, right=0))
+    return np.asarray(np.stack(columns, axis=-1) / brightness.flux_within(dwarf.j_angle))
+
+
 def containment(dwarf: Dwarf, psfs: Sequence[RadialPSF], aperture: float, decay: bool) -> Floats:
     """For each PSF, the photons in the aperture over those that the halo emits within `j_angle`."""
     if dwarf.scale_angle is None:
         return np.array([1 - psf.outside(np.array(aperture)) for psf in psfs])
-    scale = np.radians(dwarf.scale_angle)
-    halo = NFW(scale_radius=scale)
-    brightness = SphericalBrightness(
-        lambda r: halo.density(r) ** (1 if decay else 2), min(100 * scale, 0.9), 1, 1
-    )
-    rings = np.r_[
-        np.geomspace(1e-3, 1, _RINGS) * aperture, aperture * np.geomspace(1, 10, _RINGS // 2)[1:]
-    ]
-    flux = np.diff(brightness.flux_within(rings), prepend=0) / brightness.flux_within(dwarf.j_angle)
-    offset = ((rings + np.r_[0, rings[:-1]]) / 2)[:, None]
-    shares = []
-    for psf in psfs:
-        blur = psf.containment_radius((np.arange(_QUANTILES) + 0.5) / _QUANTILES)
-        shares.append(flux @ ring_share(blur, offset, aperture).mean(axis=1))
-    return np.array(shares)
+    blurs = np.array([psf.containment_radius(_QUANTILES) for psf in psfs])
+    return np.asarray(halo_within(dwarf, decay, blurs, np.array([aperture]))[..., 0].mean(axis=1))
 
 
 def guard_radius(dwarf: Dwarf) -> float:
@@ -74,23 +86,29 @@ def typical_response(
     """For data that come with an exposure in cm2 s, and nothing else. See `TYPICAL`."""
     true_edges, energies = _true_energies(edges)
     dispersion = np.diff(ndtr(np.log(edges / energies[:, None]) / _RESOLUTION))
-    kept = containment(dwarf, _typical_psfs(tuple(energies)), aperture, decay)
+    kept = _typical_point(tuple(energies), aperture)
+    if dwarf.scale_angle is not None:
+        kept = containment(dwarf, _typical_psfs(tuple(energies)), aperture, decay)
     return Response(true_edges, kept[:, None] * dispersion * exposure)
+
+
+def all_counted(edges: Floats, instrument: "Instrument", direction: Floats) -> Response:
+    """With the exposure and energy dispersion at the ICRS unit vector `direction`."""
+    true_edges, energies = _true_energies(edges)
+    exposure = instrument.exposure(direction[:, None], energies)
+    return Response(true_edges, exposure * instrument.dispersion(direction, energies, edges))
 
 
 def instrument_response(
     dwarf: Dwarf,
     edges: Floats,
-    instrument: Instrument,
+    instrument: "Instrument",
     direction: Floats,
     aperture: float,
     decay: bool,
 ) -> Response:
-    """With the exposure, PSF and energy dispersion at the ICRS unit vector `direction`."""
-    true_edges, energies = _true_energies(edges)
+    """The same, for the photons that the PSF leaves in the aperture."""
+    energies, whole = _true_energies(edges)[1], all_counted(edges, instrument, direction)
     psf = instrument.psf(direction, energies)
     kept = containment(dwarf, [psf.at(energy * u.MeV) for energy in energies], aperture, decay)
-    exposure = instrument.exposure(direction[:, None], energies)[:, 0]
-    return Response(
-        true_edges, (kept * exposure)[:, None] * instrument.dispersion(direction, energies, edges)
-    )
+    return Response(whole.true_edges, kept[:, None] * whole.matrix)

@@ -10,6 +10,8 @@ from skycounts.emission.dark_matter.spectra import Spectra, flux_per_strength
 from skycounts.limits.dwarfs import DwarfData
 from skycounts.limits.spectra import BinnedSpectra
 
+_FAINTEST = 1e-9  # photons of one annihilation that count as none
+
 
 def any_spectrum(dwarfs: Sequence[DwarfData]) -> Spectra:
     edges = dwarfs[0].edges
@@ -18,29 +20,28 @@ def any_spectrum(dwarfs: Sequence[DwarfData]) -> Spectra:
     return BinnedSpectra(np.ones(1), np.ones((1, 1)), energy=(edges[0], edges[1]))
 
 
-def signal_counts(dwarfs: Sequence[DwarfData], spectra: Spectra) -> Floats:
-    """Expected counts for a strength of 1, shape (masses, dwarfs, bins)."""
-    if not dwarfs or any(not np.array_equal(data.edges, dwarfs[0].edges) for data in dwarfs):
-        raise InputError("give at least one dwarf, and the same energy bins for all.")
-    spectra._require_bins(dwarfs[0].edges)
-    factors = np.array([flux_per_strength(mass, spectra.decay) for mass in spectra.masses])
-    responses = {data.response.true_edges.tobytes(): data.response for data in dwarfs}
-    photons = {
-        key: (spectra.folding_weights if response.smooth else spectra.photons)(response.true_edges)
-        for key, response in responses.items()
-    }
-    counts = [
-        photons[d.response.true_edges.tobytes()] @ d.response.matrix * 10**d.dwarf.log10_j
-        for d in dwarfs
-    ]
-    return np.asarray(np.maximum(np.stack(counts, axis=1), 0) * factors[:, None, None])
+class Signals:
+    """`by_dwarf[dwarf][mass, bin]` is the signal for a strength of 1 and the central J-factor."""
 
+    def __init__(self, dwarfs: Sequence[DwarfData], spectra: Spectra) -> None:
+        factors = np.array([[flux_per_strength(mass, spectra.decay)] for mass in spectra.masses])
+        fluxes, inside, self.by_dwarf = {}, {}, []
+        for data in dwarfs:
+            response = data.response
+            if (key := (response.true_edges.tobytes(), data.edges.tobytes())) not in fluxes:
+                spectra._require_bins(data.edges)
+                weights = spectra.folding_weights if response.smooth else spectra.photons
+                inside[key] = spectra.photons(data.edges[[0, -1]])
+                fluxes[key] = weights(response.true_edges) * factors * (inside[key] >= _FAINTEST)
+            signal = np.maximum(fluxes[key] @ response.matrix, 0) * 10**data.dwarf.log10_j
+            self.by_dwarf.append(signal)
+        self.masses = spectra.masses
+        self.photons: Floats = np.max([*inside.values()], axis=0)[:, 0]  # of one annihilation
+        self.totals: Floats = np.transpose([signal.sum(axis=1) for signal in self.by_dwarf])
+        self.visible: list[int] = np.flatnonzero(self.totals.any(axis=1)).tolist()
+        # Shape (masses, dwarfs). A table gives fluxes, and no counts.
+        self.counted = np.where([data.counts is not None for data in dwarfs], self.totals, np.nan)
 
-def contributions(
-    dwarfs: Sequence[DwarfData], shares: Floats, pulls: Floats, signal: Floats, limit: float | None
-) -> list[dict[str, object]]:
-    photons = [limit and limit * counts.sum() for counts in signal]
-    return [
-        {"name": data.dwarf.name, "share": share, "pull": pull, "photons_at_limit": count}
-        for data, share, pull, count in zip(dwarfs, shares, pulls, photons, strict=True)
-    ]
+    def at(self, index: int) -> list[Floats]:
+        """Of each dwarf, for one mass."""
+        return [signal[index] for signal in self.by_dwarf]

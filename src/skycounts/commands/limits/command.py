@@ -1,118 +1,125 @@
 """`skycounts limits`: what do these dwarfs allow for dark matter?"""
 
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy import units as u
 from astropy.table import Table
 
-from skycounts.commands.limits.settings import (
-    FileLimitsConfig,
-    PhotonLimitsConfig,
-    SpectrumSettings,
-)
-from skycounts.commands.run import Outcome, Run, start_run
+from skycounts.commands.limits.dwarf_sources import Measurements, measure_dwarfs
+from skycounts.commands.limits.settings import LimitsConfig, SpectrumSettings
+from skycounts.commands.run import Outcome, start_run
 from skycounts.core.errors import InputError, about
-from skycounts.core.progress import progress
-from skycounts.emission.dark_matter.pppc import read_pppc
-from skycounts.limits import inputs, spectra
+from skycounts.emission.dark_matter.spectra import ChannelSpectra, LineSpectra, Spectra
+from skycounts.emission.dark_matter.tables import read_spectra_table
+from skycounts.limits.curves import read_curve
 from skycounts.limits.dwarfs import DwarfData
-from skycounts.limits.madhat import files as madhat_files
-from skycounts.limits.response import TYPICAL, guard_radius
-from skycounts.limits.results import Limits
+from skycounts.limits.method import Method
+from skycounts.limits.spectra import read_binned_spectra, read_tabulated_spectra
 from skycounts.report.limits.limits import limits_report
-from skycounts.sky.targets import read_targets
 
 
 def run_limits(
-    config: FileLimitsConfig | PhotonLimitsConfig, out: Path, overwrite: bool = False
+    config: LimitsConfig, out: Path, overwrite: bool = False, scheduler: str | None = None
 ) -> Outcome:
     with start_run("limits", config, out, overwrite) as run:
-        decay, simulated = config.process == "decay", False
+        decay, methods = config.process == "decay", config.methods()
         with about("spectrum"):
-            emitted = _spectra(config.spectrum, decay) if config.spectrum else None
-        if decay and not emitted:
-            raise InputError("a limit on decay needs a spectrum. Add one.")
-        if isinstance(config, FileLimitsConfig):
-            dwarfs, notes = _from_files(config)
-        else:
-            dwarfs, notes, simulated = _from_photons(config, run)
-        limits = config.build().limits(dwarfs, emitted)
-        run.write_table("limits.ecsv", _table(limits))
-        result = {"process": config.process, "n_dwarfs": len(dwarfs), **limits.to_dict()}
-        return run.finish(result, limits_report(limits, notes, simulated))
+            spectra: list[Spectra | None] = [
+                s for given in config.spectrum or () for s in _spectra(given, decay)
+            ]
+        curves = {name: read_curve(c.file, c.column, decay) for name, c in config.compare.items()}
+        measured = measure_dwarfs(config, run, scheduler)
+        stacked = [_data_for(method, measured, alone=len(methods) == 1) for method in methods]
+        results = [
+            method.limits(dwarfs, emitted)
+            for emitted in spectra or [None]
+            for method, dwarfs in zip(methods, stacked, strict=True)
+        ]
+        everyone = [next(iter(kinds.values())) for kinds in measured.dwarfs]
+        dwarfs, notes = [data.dwarf for data in everyone], measured.notes
+        if points := sum(dwarf.scale_angle is None for dwarf in dwarfs):
+            notes.append(f"{points} of the dwarfs have no scale_angle, and are taken to be points.")
+        if exact := sum(dwarf.error_down == 0 for dwarf in dwarfs):
+            notes.append(f"The J-factors of {exact} of the dwarfs count as exact.")
+
+        bodies = [limits.to_dict() for limits in results]
+        run.write_table("limits.ecsv", _limits_table(bodies))
+        if counts := _counts_table(dict(zip((m.name for m in methods), stacked, strict=True))):
+            run.write_table("counts.ecsv", counts)
+        result = {"process": config.process, **bodies[0], "dwarfs": [*map(asdict, dwarfs)]}
+        report = limits_report(results, curves, notes, measured.simulated)
+        return run.finish(result | ({"results": bodies} if bodies[1:] else {}), report)
 
 
-def _spectra(settings: SpectrumSettings, decay: bool) -> spectra.Spectra:
+def _spectra(settings: SpectrumSettings, decay: bool) -> Iterator[Spectra]:
     if settings.binned:
-        return spectra.read_binned_spectra(settings.binned, decay)
+        yield read_binned_spectra(settings.binned, decay)
     if settings.dnde:
-        return spectra.read_tabulated_spectra(settings.dnde, decay)
-    masses = settings.masses * u.GeV
-    if settings.table and settings.channel and settings.channel != "line":
-        return spectra.ChannelSpectra(read_pppc(settings.table), settings.channel, masses, decay)
-    return spectra.LineSpectra(masses, decay)
+        yield read_tabulated_spectra(settings.dnde, decay)
+    channels, masses = dict.fromkeys(settings.channel or ()), np.array(settings.masses or ())
+    table = read_spectra_table(settings.table) if settings.table else None
+    for channel in channels:
+        if channel == "line" or not table:
+            yield LineSpectra(masses * u.GeV, decay)
+            continue
+        # Channels that share their masses each start at their own threshold.
+        heavy = masses >= table.lightest.get(channel, 0) * (2 if decay else 1)
+        chosen = masses[heavy] if len(channels) > 1 and heavy.any() else masses
+        yield ChannelSpectra(table, channel, chosen * u.GeV, decay)
 
 
-def _from_files(config: FileLimitsConfig) -> tuple[list[DwarfData], list[str]]:
-    files, ideal = config.data, config.build().ideal
-    names = madhat_files.read_dwarf_names(files.names) if files.names else None
-    listed = madhat_files.read_dwarf_set(config.dwarfs, names)
-    data = madhat_files.read_madhat(files.observed, files.pmf, None if ideal else files.total_pmf)
-    if not ideal and data.total_pmf is None:
+def _data_for(method: Method, measured: Measurements, alone: bool) -> list[DwarfData]:
+    """Beside other methods, one stacks the dwarfs that it can use."""
+    usable, others = [], []
+    for kinds in measured.dwarfs:
+        if best := [kinds[kind] for kind in method.takes if kind in kinds]:
+            usable.append(best[0])
+        else:
+            others.append(next(iter(kinds.values())).dwarf.name)
+    if others and (alone or not usable):
         raise InputError(
-            "the default method needs the distribution of each dwarf's total count, for the "
-            "correlation between bins. Name MADHAT's one-bin file in data.total_pmf."
+            f"the method `{method.name}` needs counts, and {others[0]} has only a likelihood "
+            "table. Use `method: likelihood`."
         )
-    with about(files.observed):
-        setup = data.checked_setup(files.energy, files.aperture_radius)
-    with about(config.dwarfs):
-        dwarfs = inputs.dwarfs_from_madhat(
-            data,
-            listed,
-            ideal=ideal,
-            decay=config.process == "decay",
-            energy=files.energy,
-            aperture_radius=files.aperture_radius,
-        )
-    notes = [] if ideal else [TYPICAL]
-    return dwarfs, notes if data.setup else [*notes, f"The files are taken to hold {setup}."]
+    if others:
+        measured.notes.append(f"`{method.name}` needs counts, and leaves out {', '.join(others)}.")
+    return usable
 
 
-def _from_photons(config: PhotonLimitsConfig, run: Run) -> tuple[list[DwarfData], list[str], bool]:
-    from skycounts.backgrounds.models.recommended import Recommended
-    from skycounts.commands.background.target_data import TargetReader
-
-    if isinstance(config.dwarfs, Path):
-        targets = read_targets(config.dwarfs)
-        with about(config.dwarfs):
-            listed = [inputs.dwarf_of_target(target) for target in targets]
-    else:
-        targets = [dwarf.build() for dwarf in config.dwarfs]
-        listed = [dwarf.dwarf() for dwarf in config.dwarfs]
-    inputs.require_apart(targets, config.sampling.aperture_radius)
-    reader, dwarfs, notes = TargetReader(config), [], list[str]()
-    ideal, decay = config.build().ideal, config.process == "decay"
-    reader.prepare(targets, run.checkpoints())
-    with progress("Modelling the backgrounds", len(targets)) as advance:
-        for target, dwarf in zip(targets, listed, strict=True):
-            with about(f"dwarf '{dwarf.name}'"):
-                data, model = reader.around(target), Recommended(guard_radius=guard_radius(dwarf))
-                assert data.instrument is not None
-                measured = dwarf, data.samples, model.at_target(data.samples), data.instrument
-                dwarfs.append(inputs.dwarf_from_photons(*measured, ideal=ideal, decay=decay))
-            notes += [*data.notes, *model.notes(data.samples)]
-            advance(1)
-    return dwarfs, list(dict.fromkeys(notes)), reader.simulated
-
-
-def _table(limits: Limits) -> Table:
+def _limits_table(bodies: Sequence[Mapping[str, Any]]) -> Table:
     """A cell without a limit is empty."""
-    rows = limits.to_dict()["limits"]
-    columns = {key: [row[key] for row in rows] for key in ("mass_gev", limits.quantity, "p_value")}
+    rows = [row for body in bodies for row in body["limits"]]
+    keys = "mass_gev", bodies[0]["quantity"], "p_value"
+    columns = {key: [row[key] for row in rows] for key in keys}
     for group in "expected", "j_envelope":
-        keys = dict.fromkeys(key for row in rows for key in row[group])
-        columns |= {f"{group}_{key}": [row[group].get(key) for row in rows] for key in keys}
-    return Table(
+        names = dict.fromkeys(key for row in rows for key in row[group])
+        columns |= {f"{group}_{key}": [row[group].get(key) for row in rows] for key in names}
+    columns["ts"] = [row["ts"] for row in rows]
+    table = Table(
         {key: np.ma.masked_invalid(np.array(v, dtype=float)) for key, v in columns.items()}
+    )
+    for key in ("method", "channel", "table") if bodies[1:] else ():
+        table[key] = [body[key] or "none" for body in bodies for _ in body["limits"]]
+    return table
+
+
+def _counts_table(by_method: Mapping[str, Sequence[DwarfData]]) -> Table | None:
+    rows = [
+        (data.dwarf.name, method, low / 1e3, high / 1e3, observed, background)
+        for method, dwarfs in by_method.items()
+        for data in dwarfs
+        if data.counts
+        for low, high, observed, background in zip(
+            data.edges[:-1], data.edges[1:], *data.counts[:2], strict=True
+        )
+    ]
+    titles = "dwarf", "method", "e_min_gev", "e_max_gev", "observed", "background"
+    return (
+        Table(dict(zip(titles, map(np.array, zip(*rows, strict=True)), strict=True)))
+        if rows
+        else None
     )

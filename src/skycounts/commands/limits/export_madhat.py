@@ -24,10 +24,15 @@ class ExportConfig(Config):
 
 def run_export_madhat(config: ExportConfig, out: Path, overwrite: bool = False) -> Outcome:
     result = read_result(config.result.parent)
+    if "aperture_radius_deg" not in result:
+        raise InputError(
+            f"that run of `{result['command']}` does not state its aperture. Export a run of "
+            "`background`."
+        )
     with start_run("export-madhat", config, out, overwrite) as run:
         targets, edges = result["targets"], np.array(result["energy_edges_gev"])
         names = [target["name"] for target in targets]
-        for failed in result["left_out"]:
+        for failed in result.get("left_out", ()):
             if failed["name"] not in names:
                 raise InputError(
                     f"target '{failed['name']}' failed in that run, so the later IDs would shift. "

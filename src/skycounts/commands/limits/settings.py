@@ -4,26 +4,35 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Field, model_validator
 
-from skycounts.commands.background.aperture_settings import ApertureConfig, TargetSettings
+from skycounts.commands.background.aperture_settings import ApertureConfig
+from skycounts.commands.lat.settings.procedure import ProcedureSettings, Size
+from skycounts.commands.lat.settings.sources import SkyModelConfig
+from skycounts.commands.lat.settings.template_fit import FTSettings
+from skycounts.commands.limits.dwarf_settings import (
+    DwarfEntries,
+    MadhatFiles,
+    MadhatSet,
+    NamedDwarf,
+    PlacedDwarf,
+)
 from skycounts.commands.settings.base import (
     Config,
-    Degrees,
     InputFile,
+    InputFolder,
     OneOrMore,
     Settings,
     read_yaml,
 )
-from skycounts.commands.settings.lat import EnergyRange
 from skycounts.commands.settings.physics import GeV
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.limits.calibrated.stack import Calibrated
-from skycounts.limits.dwarfs import Dwarf
+from skycounts.limits.likelihood.stack import Likelihood
 from skycounts.limits.madhat.stack import Madhat
 from skycounts.limits.method import Method
 
-METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (Calibrated, Madhat)}
+METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (Likelihood, Calibrated, Madhat)}
 
 
 class SpectrumSettings(Settings):
@@ -33,10 +42,10 @@ class SpectrumSettings(Settings):
     """MADHAT's model file, per annihilation or decay."""
     dnde: InputFile | None = None
     """Rows of mass in GeV, energy in GeV and dN/dE per GeV, per annihilation or decay."""
-    channel: str | None = None
-    """Of PPPC 4 DM ID, such as b, tau, mu or W; or `line`, for two photons."""
+    channel: Annotated[OneOrMore[str], Field(min_length=1)] | None = None
+    """Of the table, such as b, tau, mu or W; or `line`, for two photons."""
     table: InputFile | None = None
-    """AtProduction_gammas.dat. Default: the data set pppc."""
+    """Of PPPC 4 DM ID, or of CosmiXs (`data:cosmixs`). Default: `data:pppc`."""
     masses: Annotated[OneOrMore[GeV], Field(min_length=1)] | None = None
     """For a channel."""
 
@@ -44,7 +53,7 @@ class SpectrumSettings(Settings):
     def _spelled_out(cls, content: Any) -> Any:
         if not isinstance(content, dict):
             return {"binned": content}
-        needs_table = content.get("channel") not in (None, "line") and "masses" in content
+        needs_table = content.get("channel") not in (None, "line", ["line"]) and "masses" in content
         return {"table": "data:pppc", **content} if needs_table else content
 
     @model_validator(mode="after")
@@ -55,67 +64,61 @@ class SpectrumSettings(Settings):
         return self
 
 
+class CurveSettings(Settings):
+    """A bare path is short for `{file: path}`."""
+
+    file: InputFile
+    """Rows of a mass in GeV and a limit in cm3 / s (for decay, in s); or a run's limits.ecsv."""
+    column: int | str | None = None
+    """Of the limit, if there are several: its title, or its number from 1. The last is -1."""
+
+    @classmethod
+    def _spelled_out(cls, content: Any) -> Any:
+        return content if isinstance(content, dict) else {"file": content}
+
+
 class LimitSettings(Config):
-    spectrum: SpectrumSettings | None = None
+    spectrum: Annotated[OneOrMore[SpectrumSettings], Field(min_length=1)] | None = None
     """Without one, data in a single bin give the model-independent limit on Phi_PP."""
     process: Literal["annihilation", "decay"] = "annihilation"
     """For decay, the dwarfs' J columns hold log10 D, in GeV / cm2."""
-    method: str = Calibrated.name
-    """`calibrated`, or `madhat`."""
+    method: Annotated[OneOrMore[str], Field(min_length=1)] | None = None
+    """`likelihood`, `calibrated` or `madhat`. Default: the first of these that the data allow."""
+    plain: bool = Likelihood.plain
+    """The method as published: `likelihood` without calibration, or else `madhat`."""
     weights: Literal["optimal", "equal"] = "optimal"
     """`equal` is for `method: madhat`."""
     confidence: float = Field(Method.confidence, ge=0.6, le=0.999)
-    """The default method needs at least 0.9."""
+    """A calibrated limit needs at least 0.9."""
     mocks: int = Field(Calibrated.mocks, ge=2000, le=1_000_000)
-    """Skies without a signal. They set the least p-value, and the noise of the limits."""
+    """Skies without a signal. They set the least p-value."""
+    reference_mass: Annotated[GeV, Field(gt=0)] = Method.reference_mass
+    """The mass nearest to it gives the answer, and each dwarf's own limit."""
+    compare: dict[str, CurveSettings] = {}
+    """Other curves to draw, by their labels."""
 
     @model_validator(mode="after")
-    def _known_method(self) -> Self:
-        if self.method not in METHODS:
-            raise unknown("method", self.method, METHODS)
-        if self.weights == "equal" and not hasattr(self.build(), "weights"):
+    def _usable_methods(self) -> Self:
+        if wrong := [name for name in self.method or () if name not in METHODS]:
+            raise unknown("method", wrong[0], METHODS)
+        methods = self.methods()
+        if self.weights == "equal" and not any(hasattr(m, "weights") for m in methods):
             raise InputError("equal weights belong to `method: madhat`. Set that, or remove them.")
+        if self.plain and {type(method) for method in methods} == {Calibrated}:
+            raise InputError("`plain` is for the published methods, likelihood and madhat.")
+        if self.process == "decay" and not self.spectrum:
+            raise InputError("a limit on decay needs a spectrum. Add one.")
         return self
 
-    def build(self) -> Method:
-        kind = METHODS[self.method]
-        return kind(**{option.name: getattr(self, option.name) for option in fields(kind)})
+    @property
+    def has_likelihoods(self) -> bool:
+        """Whether the dwarfs' data allow the collaboration's method."""
+        return False
 
-
-class MadhatFiles(Settings):
-    observed: InputFile
-    """Such as nobs8bpd.dat."""
-    pmf: InputFile
-    """Such as pmf8bpd.dat."""
-    total_pmf: InputFile | None = None
-    """The one-bin file, for the correlation between bins. Default: pmf1b.dat beside `pmf`."""
-    names: InputFile | None = None
-    """Lines of ID and name. Default: dwarf_ids.tsv beside `pmf`, or in the folder above."""
-    energy: EnergyRange | None = None
-    """Binned logarithmically. Default: what `export-madhat` wrote, or MADHAT's 1 to 100 GeV."""
-    aperture_radius: Annotated[Degrees, Field(gt=0, le=10)] | None = None
-    """Default: what `export-madhat` wrote, or MADHAT's 0.5 deg."""
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _with_neighbours(cls, content: Any, validate: Any) -> Any:
-        files = validate(content)
-        folder, found = files.pmf.parent, {}
-        candidates = {
-            "total_pmf": [folder / "pmf1b.dat"],
-            "names": [folder / "dwarf_ids.tsv", folder.parent / "dwarf_ids.tsv"],
-        }
-        if (
-            isinstance(content, dict)
-            and str(content["pmf"]).startswith("data:")
-            and not files.total_pmf
-        ):
-            return validate(
-                {**content, "total_pmf": str(Path(content["pmf"]).with_name("pmf1b.dat"))}
-            )
-        for key, paths in candidates.items():
-            found[key] = getattr(files, key) or next(filter(Path.is_file, paths), None)
-        return files.model_copy(update=found)
+    def methods(self) -> list[Method]:
+        usual = Likelihood if self.has_likelihoods else Madhat if self.plain else Calibrated
+        kinds = [METHODS[name] for name in dict.fromkeys(self.method or [usual.name])]
+        return [kind(**{f.name: getattr(self, f.name) for f in fields(kind)}) for kind in kinds]
 
 
 class FileLimitsConfig(LimitSettings):
@@ -126,48 +129,88 @@ class FileLimitsConfig(LimitSettings):
     data: MadhatFiles
 
 
-class DwarfSettings(TargetSettings):
-    log10_j: float
-    """GeV2 / cm5, within `j_angle`."""
-    error: float = 0.0
-    """In dex, up and down."""
-    error_up: float | None = None
-    error_down: float | None = None
-    scale_angle: Degrees | None = None
-    """The NFW scale radius over the distance. Default: a point."""
-    j_angle: Degrees = Dwarf.j_angle
+class TableLimitsConfig(LimitSettings):
+    """Limits from likelihood tables or SED files."""
 
-    def dwarf(self) -> Dwarf:
-        errors = (self.error if side is None else side for side in (self.error_up, self.error_down))
-        up, down = map(abs, errors)
-        return Dwarf(self.name, self.log10_j, up, down, self.scale_angle, self.j_angle)
+    dwarfs: Annotated[DwarfEntries, Field(min_length=1)]
+    """Any mix of names or samples of the catalogue, tables of dwarfs, and single dwarfs."""
+    madhat: MadhatSet | None = None
+    """More dwarfs, from MADHAT's files."""
+    exact_j: bool = False
+    """Take a J-factor that has no error to be exact. That makes the limit too tight."""
+    dwarf_catalog: InputFolder | None = None
+    """Holds the Local Volume Database's dwarf_mw.csv and j_factor.csv. Default: `data:lvdb`."""
+    j_reference: str | None = None
+    """Take the catalogue's J-factors from this paper, such as Geringer-Sameth."""
+
+    @property
+    def has_likelihoods(self) -> bool:
+        return True
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_catalog(cls, content: Any, validate: Any) -> Any:
+        config = validate(content)
+        named = any(isinstance(entry, str) or is_incomplete(entry) for entry in config.dwarfs)
+        if named and not config.dwarf_catalog and isinstance(content, dict):
+            return validate({**content, "dwarf_catalog": "data:lvdb"})
+        return config
 
 
-class PhotonLimitsConfig(LimitSettings, ApertureConfig):
+def is_incomplete(entry: object) -> bool:
+    """Whether a single dwarf needs the catalogue."""
+    if not isinstance(entry, NamedDwarf):
+        return False
+    return entry.log10_j is None or not (entry.profile or isinstance(entry, PlacedDwarf))
+
+
+class DwarfFieldSettings(FTSettings):
+    """The template model around each dwarf. It never searches for new sources."""
+
+    width: Annotated[Size, Field(le=60)] = 12.0
+    pixel_size: Annotated[Size, Field(le=1)] = 0.1
+    fit: ProcedureSettings = ProcedureSettings(find_sources=False)
+
+
+class PhotonLimitsConfig(TableLimitsConfig, ApertureConfig, SkyModelConfig):
     """Limits from photons."""
 
-    dwarfs: Annotated[
-        Annotated[InputFile, Tag("<table>")]
-        | Annotated[OneOrMore[DwarfSettings], Field(min_length=1), Tag("<list>")],
-        Discriminator(lambda value: "<table>" if isinstance(value, str | Path) else "<list>"),
-    ]
-    """A list, or a table with the same columns."""
+    template: DwarfFieldSettings = DwarfFieldSettings()
+    """For `method: likelihood`, which also needs `diffuse`."""
+
+    @property
+    def has_likelihoods(self) -> bool:
+        return bool(self.diffuse.galactic or self.diffuse.isotropic or self.model_xml)
+
+    @property
+    def kinds_of_data(self) -> set[str]:
+        """What the methods take from the photons: see `Method.takes`."""
+        return {next(kind for kind in m.takes if kind != "table") for m in self.methods()}
 
     @model_validator(mode="after")
-    def _has_response(self) -> Self:
+    def _has_what_is_needed(self) -> Self:
         if not self.data.has_exposure:
             raise InputError(
                 "a limit needs an exposure. Add data.spacecraft or data.livetime, or for an "
                 "approximate one data.nominal_exposure."
             )
+        isotropic = self.diffuse.isotropic or any(c.isotropic for c in self.template.components)
+        complete = self.model_xml or (self.diffuse.galactic and isotropic)
+        if "field" in self.kinds_of_data and (self.data.cube or not complete):
+            raise InputError(
+                "the method `likelihood` needs data.events, diffuse.galactic and "
+                "diffuse.isotropic. Add them, or use `method: calibrated`."
+            )
         return self
 
 
-def read_limits_config(
-    path: Path, seed: int | None = None
-) -> FileLimitsConfig | PhotonLimitsConfig:
+LimitsConfig = FileLimitsConfig | TableLimitsConfig
+
+
+def read_limits_config(path: Path, seed: int | None = None) -> LimitsConfig:
     with about(path):
         content = read_yaml(path)
     data = content.get("data")
-    photons = "catalog" in content or (isinstance(data, dict) and {"events", "cube"} & set(data))
-    return PhotonLimitsConfig.read(path, seed) if photons else FileLimitsConfig.read(path, seed)
+    if "catalog" in content or (isinstance(data, dict) and {"events", "cube"} & set(data)):
+        return PhotonLimitsConfig.read(path, seed)
+    return FileLimitsConfig.read(path, seed) if data else TableLimitsConfig.read(path, seed)

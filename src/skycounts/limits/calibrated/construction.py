@@ -1,137 +1,209 @@
-"""One mass: a Neyman construction for the score, with J-factors drawn from their uncertainty.
+"""One mass: a Neyman construction for the sum of the dwarfs' scores.
 
-In the mocks, a J-factor falls below its central value as its lower error says, and never rises
-above it. Rises would tighten a stacked limit, by banking on some dwarf being far brighter than
-measured.
+Dwarfs are independent, so the sum's distribution under a signal is the convolution of theirs. In
+it, a J-factor falls below its central value as its lower error says, and never rises above it.
+Rises would tighten a stacked limit, by banking on some dwarf being far brighter than measured.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import fft
 from scipy.special import ndtri
 
-from skycounts.core.arrays import Floats
+from skycounts.core.arrays import Complexes, Floats, Ints
 from skycounts.core.errors import InputError
-from skycounts.limits.calibrated.score import STEP, Summary, add_scores, add_scores_with_signal
+from skycounts.core.kernels import kernel
+from skycounts.inference.posterior import QUANTILES
 
-_PROCESS = 2**18  # photons in the Poisson process that all mocks of one dwarf read from
-_WIDER = math.log(20)
+# The strength that is tested at a node is exp(STEP * node).
+PER_OCTAVE = 3
+STEP = math.log(2) / PER_OCTAVE
+# Scores are rounded to a lattice about their mean, in steps of the sum's standard deviation.
+_PER_SIGMA = 64
+_SIZE, _BELOW, _CLIP = 32 * _PER_SIGMA, 12 * _PER_SIGMA, 10 * _PER_SIGMA
 
 
-@dataclass(frozen=True, eq=False)
+def node_of(strength: float) -> int:
+    return round(math.log(strength) / STEP)
+
+
+@cache
+def _normal_quantiles(count: int) -> Floats:
+    return np.asarray(ndtri((np.arange(count) + 0.5) / count))
+
+
+def low_j_shifts(error: float, count: int) -> Floats:
+    """By how many nodes a J-factor with this lower error in ln J falls, in `count` even cases."""
+    return np.asarray(np.maximum(_normal_quantiles(count), 0) * error / STEP)
+
+
+class Scores(NamedTuple):
+    """One dwarf's slope of ln L in ln(strength). The first axis runs over the nodes."""
+
+    table: Floats  # for each outcome
+    values: Floats  # that it can take with the node's signal
+    chances: Floats  # of those
+
+
+class Experiment(Protocol):
+    """One dwarf's test of one spectrum."""
+
+    reach: float  # about the strength of a signal of one standard deviation
+    pull: float  # of the first observed sky, in standard deviations
+    log_errors: tuple[float, float]  # of the J-factor: down and up
+    outcomes: Ints  # of the observed skies, and then of the pool of skies without a signal
+
+    def scores(self, nodes: range) -> Scores: ...
+
+
 class Construction:
-    """Rows are skies: the observed ones first, then the mocks without a signal."""
+    """The limits of several skies: the observed ones, and then mocks without a signal.
 
-    limits: Floats  # before the power constraint; 0 where even no signal is excluded
-    discovery: Floats  # a statistic that grows with the signal
-    shares: Floats  # of the sensitivity, for each dwarf
-    pulls: Floats  # of each dwarf's first observed sum, in standard deviations
-
-
-def construct(
-    summaries: Sequence[Summary],
-    sums: Sequence[Floats],
-    n_observed: int,
-    n_tests: int,
-    confidence: float,
-    rng: np.random.Generator,
-) -> Construction:
-    """`sums[dwarf]` holds its weighted counts on each sky.
-
-    The first `n_tests` mocks give the expected limits, and the last ones get a signal added.
+    `skies[dwarf]` gives each mock's rank among the sorted outcomes of that dwarf's pool.
     """
-    information = np.array([dwarf.gain**2 / (dwarf.background + 1) for dwarf in summaries])
-    # Centred on about the limit of the dwarf that is the most sensitive if its J-factor is low.
-    center = np.min(-0.5 * np.log(information) + [dwarf.log_errors[0] for dwarf in summaries])
-    low = -0.5 * math.log(information.sum()) - 2
-    for high in center + 3 + _WIDER * np.arange(8):
-        strengths = np.exp(np.arange(low, high, STEP))
-        found = _scan(summaries, sums, strengths, n_observed, n_tests, confidence, rng)
-        if (
-            np.isfinite(found.limits[:n_observed]).all()
-            and np.isfinite(found.limits).mean() > 0.995
-        ):
-            return found
-    raise InputError("the counts are so far above the background that no limit was found.")
 
+    def __init__(
+        self,
+        experiments: Sequence[Experiment],
+        skies: Sequence[Ints],
+        n_observed: int,
+        confidence: float,
+    ) -> None:
+        self.experiments, self._skies = experiments, skies
+        self._n_observed, self._confidence = n_observed, confidence
+        self._outcomes = [
+            np.concatenate([e.outcomes[:n_observed], np.sort(e.outcomes[n_observed:])[ranks]])
+            for e, ranks in zip(experiments, skies, strict=True)
+        ]
+        reaches = np.array([experiment.reach for experiment in experiments])
+        low = node_of(reaches.min() * np.sum((reaches.min() / reaches) ** 2) ** -0.5) - 7
+        # Up to about the limit of the dwarf that is the most sensitive if its J-factor is low.
+        high = min(node_of(e.reach * math.exp(1.5 * e.log_errors[0])) for e in experiments) + 11
+        for _ in range(12):
+            self._scan(range(low, high))
+            too_high = not self.floor > 0
+            too_low = np.isinf([*self.raw[:n_observed], self.bands["high_95"]]).any()
+            if not (too_high or too_low):
+                return
+            low, high = low - 6 * too_high, high + 12 * int(too_low)
+        raise InputError("the counts are so far from the background that no limit was found.")
 
-def _scan(
-    summaries: Sequence[Summary],
-    sums: Sequence[Floats],
-    strengths: Floats,
-    n_observed: int,
-    n_tests: int,
-    confidence: float,
-    rng: np.random.Generator,
-) -> Construction:
-    plain, with_signal = (
-        np.zeros((len(strengths), n_observed + n_tests)),
-        np.zeros((len(strengths), n_tests)),
-    )
-    tables = []
-    for summary, values in zip(summaries, sums, strict=True):
-        highest = 1.5 * max(
-            values.max(), summary.background + 10 * math.sqrt(summary.background) + 10
+    def _scan(self, nodes: range) -> None:
+        self.strengths = np.exp(STEP * np.array(nodes))
+        self.scores = [experiment.scores(nodes) for experiment in self.experiments]
+        moments = np.stack([_moments(s.values, s.chances) for s in self.scores], axis=1)
+        self._means, self._variances = moments
+        self._steps = np.sqrt(self._variances.sum(axis=0) + 1e-200) / _PER_SIGMA
+        self._sums = np.zeros((len(nodes), len(self._outcomes[0])), np.int32)
+        total = np.ones((len(nodes), _SIZE // 2 + 1), complex)
+        for index in range(len(self.scores)):
+            self._add(self._sums, index, 1)
+            total *= self._transform(index)
+        self.raw = self._limits(total, self._sums)  # 0 where even no signal is excluded
+        quantiles = self._quantiles(self.raw)
+        self.floor = quantiles["low_68"]  # the power constraint
+        self.bands = {key: max(value, self.floor) for key, value in quantiles.items()}
+        self.limits = np.maximum(self.raw[: self._n_observed], self.floor)
+
+    def _add(self, sums: Ints, index: int, sign: int) -> None:
+        table, outcomes = self.scores[index].table, self._outcomes[index]
+        _add_places(sums, table, self._means[index], sign * self._steps, outcomes)
+
+    def _transform(self, index: int) -> Complexes:
+        _, values, chances = self.scores[index]
+        return np.asarray(fft.rfft(_histogram(values, chances, self._means[index], self._steps)))
+
+    def _quantiles(self, limits: Floats) -> dict[str, float]:
+        values = np.quantile(limits[self._n_observed :], [*QUANTILES.values()], method="higher")
+        return dict(zip(QUANTILES, values.tolist(), strict=True))
+
+    def _limits(self, transform: Complexes, sums: Ints) -> Floats:
+        """Where the chance of so low a sum falls below 1 - confidence for good, for each sky."""
+        below = np.cumsum(np.roll(fft.irfft(transform, _SIZE), _BELOW, axis=1), axis=1)
+        least = np.argmax(below > 1 - self._confidence, axis=1) - _BELOW
+        allowed, roots = sums >= least[:, None], np.sqrt(self.strengths)
+        last = np.minimum(len(roots) - 1 - np.argmax(allowed[::-1], axis=0), len(roots) - 2)
+        nodes = last + np.array([[0], [1]])
+        places = sums[nodes, np.arange(len(last))]
+        chances = below[nodes, np.clip(places + _BELOW, 0, _SIZE - 1)]
+        # In standard deviations, which are linear in the root of the strength.
+        pulls = ndtri(np.clip(chances, 1e-7, 1 - 1e-7))
+        pulls = np.where(
+            abs(pulls) < 5, pulls, np.copysign(np.maximum(abs(places) / _PER_SIGMA, 5), pulls)
         )
-        table, shares = summary.score_table(strengths, highest), values / highest
-        tables.append((table, shares))
-        add_scores(plain, table, shares)
-        brightness = np.exp(np.minimum(rng.standard_normal(n_tests), 0) * summary.log_errors[0])
-        needed = 2 * highest * summary.signal.sum() / summary.gain + 100  # to fill the table
-        length = int(
-            min(_PROCESS, 4 * n_tests + n_tests * strengths[-1] * summary.signal.sum())
-            + min(needed, 1e7)
-        )
-        bins = np.repeat(
-            summary.weights / highest,
-            rng.multinomial(length, summary.signal / summary.signal.sum()),
-        )
-        add_scores_with_signal(
-            with_signal,
-            table,
-            shares[-n_tests:],
-            strengths * summary.signal.sum(),
-            brightness,
-            np.cumsum(rng.standard_exponential(length)),
-            np.cumsum(rng.permutation(bins)),
-            rng.integers(max(length - int(needed), 1), size=n_tests),
-        )
-    with_signal.sort(axis=1)
-    pulls = np.array([_probit(mocks, row) for mocks, row in zip(with_signal, plain, strict=True)])
-    limits = _last_allowed(strengths, pulls - ndtri(1 - confidence))
+        here, there = pulls - ndtri(1 - self._confidence)
+        share = np.clip(here / np.maximum(here - there, 1e-12), 0, 1)
+        limits = (roots[last] + share * np.diff(roots)[last]) ** 2
+        return np.where(allowed.any(axis=0), np.where(allowed[-1], np.inf, limits), 0)
 
-    # Looking for a signal, the score is taken at half of the median limit.
-    node = int(np.searchsorted(strengths[:-1], np.median(limits[n_observed:]) / 2))
-    by_dwarf = np.zeros((len(tables), 1, len(sums[0])))
-    for scores, (table, shares) in zip(by_dwarf, tables, strict=True):
-        add_scores(scores, table[node : node + 1], shares)
-    variances = by_dwarf[:, 0, n_observed:].var(axis=1)
-    excesses = [
-        (row[0] - row[n_observed:].mean()) / max(row[n_observed:].std(), 1e-9) for row in sums
-    ]
-    return Construction(
-        limits,
-        by_dwarf.sum(axis=0)[0],
-        variances / max(variances.sum(), 1e-300),
-        np.array(excesses),
-    )
+    def _of(self, rows: Sequence[int]) -> float:
+        chosen = [self.experiments[row] for row in rows], [self._skies[row] for row in rows]
+        return float(Construction(*chosen, self._n_observed, self._confidence).limits[0])
+
+    def alone(self) -> list[float]:
+        """The first sky's limit from each dwarf."""
+        return [self._of([index]) for index in range(len(self.scores))]
+
+    def without(self) -> list[float | None]:
+        """The first sky's limit from all dwarfs but each."""
+        if (count := len(self.scores)) == 1:
+            return [None]
+        transforms = np.array([self._transform(index) for index in range(count)])
+        later, earlier = np.cumprod(transforms[:0:-1], axis=0)[::-1], np.ones_like(transforms[0])
+        limits: list[float | None] = []
+        for index in range(count):
+            self._add(sums := self._sums.copy(), index, -1)
+            raw = self._limits(earlier * later[index] if index < count - 1 else earlier, sums)
+            limit = max(raw[0], self._quantiles(raw)["low_68"])
+            earlier *= transforms[index]
+            share = self._variances[index] / (_PER_SIGMA * self._steps) ** 2
+            if (
+                share.max() > 0.9 or not 0 < limit < np.inf
+            ):  # the others need a lattice of their own
+                limit = self._of([row for row in range(count) if row != index])
+            limits.append(float(limit))
+        return limits
 
 
-def _probit(mocks: Floats, scores: Floats) -> Floats:
-    """The chance of a mock as low as each score, in standard deviations. Goes on past the mocks."""
-    below = np.searchsorted(mocks, scores + 1e-12 * abs(scores), "right")
-    beyond = (scores - np.clip(scores, mocks[0], mocks[-1])) / (mocks.std() + 1e-12)
-    return np.asarray(ndtri(np.clip(below, 0.5, len(mocks) - 0.5) / len(mocks)) + beyond)
+@kernel
+def _moments(values: Floats, chances: Floats) -> Floats:
+    """The mean and the variance at each node."""
+    moments = np.empty((2, len(values)))
+    for node in range(len(values)):
+        mean, variance = 0.0, 0.0
+        for index in range(values.shape[1]):
+            mean += chances[node, index] * values[node, index]
+        for index in range(values.shape[1]):
+            variance += chances[node, index] * (values[node, index] - mean) ** 2
+        moments[0, node], moments[1, node] = mean, variance
+    return moments
 
 
-def _last_allowed(strengths: Floats, margins: Floats) -> Floats:
-    """Where each column of `margins` turns negative for good. It is linear in the root between."""
-    allowed, roots = margins > 0, np.sqrt(strengths)
-    last = len(strengths) - 1 - np.argmax(allowed[::-1], axis=0)
-    below, skies = np.minimum(last, len(strengths) - 2), np.arange(margins.shape[1])
-    here, there = margins[below, skies], margins[below + 1, skies]
-    share = np.clip(here / np.maximum(here - there, 1e-12), 0, 1)
-    limits = (roots[below] + share * np.diff(roots)[below]) ** 2
-    return np.where(allowed.any(axis=0), np.where(allowed[-1], np.inf, limits), 0)
+@kernel
+def _place(value: float, mean: float, step: float, most: float) -> int:
+    return int(np.rint(min(max((value - mean) / step, -most), most)))
+
+
+@kernel
+def _histogram(values: Floats, chances: Floats, means: Floats, steps: Floats) -> Floats:
+    """The chance of each place on the lattice. Those below the mean come last."""
+    histogram = np.zeros((len(values), _SIZE))
+    for node in range(len(values)):
+        for index in range(values.shape[1]):
+            place = _place(values[node, index], means[node], steps[node], _CLIP)
+            histogram[node, place & (_SIZE - 1)] += chances[node, index]
+    return histogram
+
+
+@kernel
+def _add_places(sums: Ints, table: Floats, means: Floats, steps: Floats, outcomes: Ints) -> None:
+    places = np.empty(table.shape[1], np.int32)
+    for node in range(len(table)):
+        for index in range(len(places)):
+            places[index] = _place(table[node, index], means[node], steps[node], 1e6)
+        for sky in range(len(outcomes)):
+            sums[node, sky] += places[np.uint64(outcomes[sky])]

@@ -1,99 +1,114 @@
-"""Stack dwarfs into limits, by the default method."""
+"""Stack dwarfs into limits that are calibrated on skies without a signal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from skycounts.core.arrays import Floats, Ints
+from skycounts.core.arrays import Bools, Floats, Ints
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import thread_map
 from skycounts.emission.dark_matter.spectra import Spectra
-from skycounts.inference.error_rates import p_value
-from skycounts.inference.posterior import QUANTILES
-from skycounts.limits.calibrated.construction import Construction, construct
-from skycounts.limits.calibrated.score import Summary
-from skycounts.limits.dwarfs import DwarfData
-from skycounts.limits.method import Method
-from skycounts.limits.results import Limits, MassLimit
-from skycounts.limits.signal import contributions
+from skycounts.limits.calibrated.construction import Construction
+from skycounts.limits.dwarfs import DwarfData, Skies
+from skycounts.limits.likelihood.joint import JointLikelihood
+from skycounts.limits.method import Method, Stack
+from skycounts.limits.results import Contribution, Limits, MassLimit, PValue
 
 MAX_MOCK_COUNTS = 1_000_000_000
+_BAND_MOCKS = 4096
 
 
 @dataclass(frozen=True)
 class Calibrated(Method):
-    name, least_confidence = "calibrated", 0.9  # below it, the power constraint can be 0
+    name = "calibrated"
+    takes: ClassVar[tuple[str, ...]] = ("aperture",)
     mocks: int = 40_000
     seed: int = 0
 
-    def stack(self, dwarfs: Sequence[DwarfData]) -> "CalibratedStack":
+    def stack(self, dwarfs: Sequence[DwarfData]) -> Stack:
         return CalibratedStack(dwarfs, self)
 
-    def notes(self, dwarfs: Sequence[DwarfData], limits: Limits) -> list[str]:
-        notes, least = [], min(limit.p_value or 1 for limit in limits.by_mass)
-        if points := sum(data.dwarf.scale_angle is None for data in dwarfs):
-            notes.append(f"{points} of the dwarfs have no scale_angle, and are taken to be points.")
-        if exact := sum(data.dwarf.error_down == 0 for data in dwarfs):
-            notes.append(f"The J-factors of {exact} of the dwarfs count as exact.")
-        if limits.model_independent:
-            notes.append("The loss of photons to the PSF is that of a spectrum that falls as E^-2.")
-        if least < 1.5 / self.mocks:
-            notes.append(f"No mock reached the excess, so p = {least:.1g} is only an upper bound.")
-        return notes
 
+class CalibratedStack(Stack):
+    """A mock sky takes each dwarf's data from its pool of skies without a signal.
 
-class CalibratedStack:
-    """Dwarfs with their mock backgrounds, ready to be tested against any counts."""
+    A pool that is smaller than the number of mocks is used many times over. For p-values, the
+    observed data then join it, so that no dwarf is found rarer than its pool can tell.
+    """
+
+    interpolates = True
 
     def __init__(self, dwarfs: Sequence[DwarfData], method: Calibrated) -> None:
-        if not 2000 <= method.mocks <= MAX_MOCK_COUNTS / sum(len(d.observed) for d in dwarfs):
+        if not 2000 <= method.mocks <= MAX_MOCK_COUNTS / max(sum(len(d.edges) for d in dwarfs), 1):
             raise InputError(f"give 2,000 mocks or more, but {MAX_MOCK_COUNTS:,} counts at most.")
-        self._dwarfs, self._method = dwarfs, method
-        self._local_p_values: list[Floats] = []  # of the data and each mock, for each mass
+        if method.confidence < 0.9:  # below it, the power constraint can be 0
+            raise InputError(f"confidence must lie between 0.9 and 0.999, not {method.confidence}.")
+        self._dwarfs, self._confidence = dwarfs, method.confidence
+        brightness = np.array([data.dwarf.log10_j - data.dwarf.error_down for data in dwarfs])
+        draws = np.maximum(
+            method.mocks * np.maximum(10 ** (brightness - brightness.max()), 0.1), 2000
+        )
 
-        def draw(index: int) -> tuple[Ints, Floats, Floats]:
-            data, rng = dwarfs[index], np.random.default_rng((method.seed, 0, index))
-            if data.background is None:
-                raise InputError(f"{data.dwarf.name} needs the distribution of its total count.")
-            counts = data.background.draw(method.mocks, rng)
-            return counts.astype(np.int32), counts.mean(axis=0), np.atleast_2d(np.cov(counts.T))
+        def prepare(index: int) -> tuple[Skies, Ints, Ints]:
+            rng = np.random.default_rng((method.seed, index))
+            skies = dwarfs[index].skies(int(draws[index]), rng)
+            ranks = (rng.permutation(_BAND_MOCKS) + 0.5) * skies.n_pool / _BAND_MOCKS
+            pool = skies.n_observed + np.arange(skies.n_pool)
+            pool = pool if len(pool) >= method.mocks else np.r_[0, pool]
+            for_p = rng.permutation(np.resize(rng.permutation(pool), method.mocks))
+            return skies, ranks.astype(int), np.r_[0, for_p]
 
-        self._backgrounds = thread_map(draw, range(len(dwarfs)))
+        self._skies, self._for_limits, self._for_p = zip(
+            *thread_map(prepare, range(len(dwarfs))), strict=True
+        )
+        self._pure = np.all([rows[1:] > 0 for rows in self._for_p], axis=0)  # of observed data
+        self._least: list[Floats] = []  # the local p-values of the data and the mocks, by mass
 
-    def test(self, signal: Floats, observed: Ints) -> Construction:
-        """`signal` has the shape (dwarfs, bins), and `observed` (skies, dwarfs, bins)."""
-        summaries, sums, method = [], [], self._method
-        for index, (mocks, mean, covariance) in enumerate(self._backgrounds):
-            errors = self._dwarfs[index].dwarf.log_errors
-            summaries.append(summary := Summary.of(mean, covariance, signal[index], errors))
-            sums.append(np.r_[observed[:, index] @ summary.weights, mocks @ summary.weights])
-        rng = np.random.default_rng((method.seed, 1))
-        return construct(summaries, sums, len(observed), method.mocks // 2, method.confidence, rng)
+    def construction(self, signals: Sequence[Floats], rows: Sequence[int]) -> Construction:
+        """For the dwarfs of these `rows`."""
+        experiments = [self._skies[row].experiment(signals[row]) for row in rows]
+        skies = [self._for_limits[row] for row in rows]
+        return Construction(experiments, skies, self._skies[0].n_observed, self._confidence)
 
-    def limit(self, mass: float, photons: Floats, signal: Floats) -> MassLimit:
-        found = self.test(signal, np.array([[data.observed for data in self._dwarfs]]))
-        [strength], bands = constrained(found, 1)
+    def limit(self, signals: Sequence[Floats], detailed: bool) -> MassLimit:
+        rows = [row for row, signal in enumerate(signals) if signal.any()]
+        found, joint = self.construction(signals, rows), JointLikelihood(self._dwarfs, signals)
+        # Looking for a signal, the score is taken at half of the median limit.
+        node = np.searchsorted(found.strengths[:-1], found.bands["median"] / 2)
+        total, variances = np.zeros(len(self._for_p[0])), []
+        for row, experiment, scores in zip(rows, found.experiments, found.scores, strict=True):
+            by_sky = scores.table[node].take(experiment.outcomes)
+            total += by_sky.take(self._for_p[row])
+            variances.append(by_sky[self._skies[row].n_observed :].var() + 1e-300)
+        order = np.argsort(total)
+        local, ordered = np.empty(len(total), np.float32), total[order]
+        local[order] = 1 - np.searchsorted(ordered, ordered - 1e-9 * abs(ordered)) / len(total)
+        self._least.append(local)  # type: ignore[arg-type]
+
+        nothing = [None] * len(rows)
+        alone, without = (found.alone(), found.without()) if detailed else (nothing, nothing)
+        shares = np.divide(variances, sum(variances))
+        pulls = [experiment.pull for experiment in found.experiments]
         low = "the counts fluctuated low, so the limit is held at its expected 16% quantile."
-        remark = low if strength > found.limits[0] else None
-        scores = found.discovery
-        local = 1 - np.searchsorted(np.sort(scores), scores - 1e-9 * abs(scores)) / len(scores)
-        self._local_p_values.append(local.astype(np.float32))
-        rows = contributions(self._dwarfs, found.shares, found.pulls, signal, strength)
-        return MassLimit(mass, photons.sum(), strength, local[0], remark, bands, {}, rows)
+        return MassLimit(
+            strength=float(found.limits[0]),
+            p_value=self._p_value(local[1:] <= local[0]),
+            ts=joint.ts,
+            remark=low if found.floor > found.raw[0] else None,
+            expected=found.bands,
+            dwarfs=dict(zip(rows, map(Contribution, shares, pulls, alone, without), strict=True)),
+        )
 
-    def global_p_value(self) -> float | None:
-        least = np.min(self._local_p_values, axis=0, initial=1)
-        return p_value(-least[1:], -least[0]).value if self._local_p_values else None
+    def _p_value(self, reached: Bools) -> PValue:
+        return PValue((reached.sum() + 1) / (len(reached) + 1), not (reached & self._pure).any())
 
-
-def constrained(found: Construction, n_observed: int) -> tuple[Floats, dict[str, float]]:
-    """The observed limits and the expected bands, none tighter than the expected 16% quantile."""
-    expected = found.limits[n_observed:]
-    floor = np.quantile(expected, QUANTILES["low_68"], method="higher")
-    bands = np.maximum(np.quantile(expected, list(QUANTILES.values()), method="higher"), floor)
-    limits = np.maximum(found.limits[:n_observed], floor)
-    return limits, dict(zip(QUANTILES, bands.tolist(), strict=True))
+    def global_p_value(self) -> PValue | None:
+        if not self._least:
+            return None
+        least = np.minimum.reduce(self._least)
+        return self._p_value(least[1:] <= least[0])
 
 
 def calibrated_limits(
@@ -115,8 +130,8 @@ def calibrated_limits(
     confidence
         From 0.9 to 0.999.
     mocks
-        Skies without a signal. They give the bands, and p-values down to 1 / `mocks`.
+        Skies without a signal. They give p-values down to 1 / `mocks`.
     seed
         Of the mocks.
     """
-    return Calibrated(confidence, mocks, seed).limits(dwarfs, spectra)
+    return Calibrated(confidence, mocks=mocks, seed=seed).limits(dwarfs, spectra)

@@ -10,7 +10,8 @@ import numpy as np
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, about
-from skycounts.core.text_tables import read_numbers, read_text
+from skycounts.core.text_tables import NumberTable, read_numbers, read_table, read_text
+from skycounts.core.titles import plain
 from skycounts.core.units import QuantityLike, degrees, in_unit
 from skycounts.limits.dwarfs import Dwarf
 from skycounts.limits.spectra import MADHAT_RANGE
@@ -65,17 +66,54 @@ def _whole(values: Floats, what: str, least: int) -> Ints:
 
 
 def read_dwarf_set(path: str | Path, names: Mapping[int, str] | None = None) -> dict[int, Dwarf]:
-    """Rows of ID, log10 J, and its errors up and down. A fifth column is `Dwarf.scale_angle`."""
+    """Read a set of dwarfs, by their IDs.
+
+    Parameters
+    ----------
+    path
+        Rows of ID, log10 J, and its errors up and down, unless titles such as -dJ and +dJ give
+        another order. A fifth column is the `Dwarf`'s scale angle.
+    names
+        For the IDs.
+    """
     with about(path):
-        rows, dwarfs = read_numbers(path, columns=4), {}
-        if rows.shape[1] > 5:
+        table, dwarfs = read_table(path, 4), {}
+        if table.rows.shape[1] > 5:
             raise InputError("expected ID, log10 J, its two errors, and at most a scale angle.")
-        for number, row in zip(_whole(rows[:, 0], "IDs", 1).tolist(), rows.tolist(), strict=True):
+        ids, log_j, up, down, *angle = _columns_of_a_set(table)
+        if not re.fullmatch("(dex|log(10)?)?(gev2?cm[25])?", plain(table.units[log_j])):
+            raise InputError(f"J is in {table.units[log_j]}. Give log10 of J in GeV2 / cm5.")
+        angles = table.column(angle[0], "deg").tolist() if angle else [None] * len(table.rows)
+        numbers = _whole(table.rows[:, ids], "IDs", 1).tolist()
+        for number, row, scale in zip(numbers, table.rows.tolist(), angles, strict=True):
             name = f"{names[number]} (ID {number})" if names and number in names else f"ID {number}"
             if number in dwarfs:
                 raise InputError(f"{name} is listed twice. Remove one.")
-            dwarfs[number] = Dwarf(name, row[1], row[2], abs(row[3]), *row[4:])
+            if row[up] < 0:
+                raise InputError(f"{name}: its upper error is negative. Put that one first.")
+            dwarfs[number] = Dwarf(name, row[log_j], row[up], abs(row[down]), scale or None)
         return dwarfs
+
+
+def _columns_of_a_set(table: NumberTable) -> list[int]:
+    """Of ID, log10 J, its errors up and down, and perhaps the scale angle."""
+    patterns = (
+        "(dwarf.?)?id.?",
+        r"(log(10)?.?)?\(?[jd]\)?",
+        r"\+.*|.*(\+|up|upper|plus|hi|high|[_j]ep)",
+        r"[-\N{MINUS SIGN}].*|.*(-|down|lower|minus|lo|low|[_j]em)",
+        ".*scale.*|theta.?s",
+    )[: table.rows.shape[1]]
+    order = list(range(len(patterns)))
+    for index, title in enumerate(title.lower() for title in table.titles):
+        fits = [place for place, pattern in enumerate(patterns) if re.fullmatch(pattern, title)]
+        order[index] = fits[0] if fits else index
+    if len(set(order)) < len(order) or re.fullmatch("j.?angle|dist.*", table.titles[-1].lower()):
+        raise InputError(
+            f"it is not clear what the columns {', '.join(table.titles)} hold. Title them ID, J, "
+            "+dJ, -dJ, and a fifth one scale_angle."
+        )
+    return [order.index(place) for place in range(len(order))]
 
 
 def read_dwarf_names(path: str | Path) -> dict[int, str]:
@@ -121,7 +159,11 @@ def read_madhat(
         The same for all bins together, such as pmf1b.dat. `madhat_limits` does without it.
     """
     with about(observed):
-        rows = read_numbers(observed, columns=4)
+        table = read_table(observed, 4)
+        *first, last = table.require_titles(
+            "id.*|dwarf.*", ".*bin.*", "(n|obs|count|ph).*", "exp.*"
+        )
+        rows = np.c_[table.rows[:, first], table.column(last, "cm2 s")]
         rows = rows[np.lexsort(rows.T[1::-1])]
         labels = _whole(rows[:, :2], "IDs and bins", 1)
         shape = tuple(labels.max(axis=0).tolist())
@@ -134,8 +176,10 @@ def read_madhat(
             )
         if rows[:, 3].min() <= 0:
             raise InputError(f"ID {labels[rows[:, 3].argmin(), 0]} has no positive exposure.")
+        if not 1e7 < np.median(rows[:, 3]) < 1e14:
+            raise InputError("expected the exposure in cm2 s, such as 5e11, in the last column.")
         counts = _whole(rows[:, 2], "the counts", 0).reshape(shape)
-        setup = Setup.stated_in(read_text(observed))
+        setup = Setup.stated_in("\n".join(table.header))
     by_bin = _read_pmf(pmf, *counts.shape)
     totals = pmf if shape[1] == 1 else total_pmf
     total = _read_pmf(totals, shape[0], 1)[:, 0] if totals else None

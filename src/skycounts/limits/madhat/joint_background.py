@@ -45,8 +45,9 @@ class MatchedBackground:
         count, means = max(size, _LEAST_DRAWS), _means(self.pmf)
         totals = _quantiles(self.total, rng.random(count))
         counts = rng.multinomial(totals, (means + 1e-300) / np.sum(means + 1e-300))
-        for column, pmf in zip(counts.T, self.pmf, strict=True):
+        columns, even = np.ascontiguousarray(counts.T), (np.arange(count) + rng.random()) / count
+        for column, pmf in zip(columns, self.pmf, strict=True):
             found = np.bincount(column)
-            rank = np.cumsum(found)[column] - found[column] * rng.random(count)
-            column[:] = _quantiles(pmf, rank / count)
-        return counts[:size]
+            ranks = (np.cumsum(found) - found)[column] + found[column] * rng.random(count)
+            column[:] = _quantiles(pmf, even)[ranks.astype(np.intp)]
+        return columns.T[:size]

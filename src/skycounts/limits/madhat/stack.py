@@ -5,59 +5,95 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skycounts.core.arrays import Floats
+from skycounts.core.arrays import Floats, Ints
+from skycounts.core.errors import InputError
 from skycounts.emission.dark_matter.spectra import Spectra
+from skycounts.limits.apertures import ApertureCounts
 from skycounts.limits.dwarfs import DwarfData
-from skycounts.limits.madhat.weighted_sum import WeightedSum
-from skycounts.limits.method import Method
-from skycounts.limits.results import Limits, MassLimit
-from skycounts.limits.signal import contributions
+from skycounts.limits.madhat.weighted_sum import LEAST_P, WeightedSum
+from skycounts.limits.method import Method, Stack
+from skycounts.limits.results import Contribution, Limits, MassLimit, PValue
+
+_LEADING = 4  # dwarfs, without each of which the limit is worked out again
 
 
 @dataclass(frozen=True)
 class Madhat(Method):
-    name, ideal = "madhat", True
+    name, takes, measures_excess = "madhat", ("ideal",), False
     weights: str = "optimal"
 
-    def stack(self, dwarfs: Sequence[DwarfData]) -> "MadhatStack":
+    def stack(self, dwarfs: Sequence[DwarfData]) -> Stack:
         return MadhatStack(dwarfs, self)
 
-    def notes(self, dwarfs: Sequence[DwarfData], limits: Limits) -> list[str]:
-        return [
-            "MADHAT's method treats energy bins as independent, and counts every photon of a dwarf "
-            "as inside its aperture. Its p-values are too small and its limits too tight: use it "
-            "only to compare with published limits."
-        ]
 
+class MadhatStack(Stack):
+    """A cell is one bin of one dwarf."""
 
-class MadhatStack:
+    calibrated = False
+    notes = (
+        "MADHAT's method treats energy bins as independent, and counts every photon of a dwarf as "
+        "inside its aperture. Its p-values are too small and its limits too tight: use it only to "
+        "compare with published limits.",
+    )
+
     def __init__(self, dwarfs: Sequence[DwarfData], method: Madhat) -> None:
-        self._dwarfs, self._method = dwarfs, method
-        self._observed = np.concatenate([data.observed for data in dwarfs])
-        width = max(data.pmf.shape[1] for data in dwarfs)
-        pmf = np.concatenate([np.pad(d.pmf, ((0, 0), (0, width - d.pmf.shape[1]))) for d in dwarfs])
-        self._pmf = pmf[:, : np.flatnonzero(pmf.any(axis=0))[-1] + 1]
-
-    def limit(self, mass: float, photons: Floats, signal: Floats) -> MassLimit:
-        dwarfs, observed, pmf, method = self._dwarfs, self._observed, self._pmf, self._method
-        mean, square = (pmf @ np.arange(pmf.shape[1]) ** power for power in (1, 2))
-        down, up = np.exp(np.transpose([data.dwarf.log_errors for data in dwarfs]))[..., None]
-        shares, equal = np.tile(photons, len(dwarfs)), method.weights == "equal"
-        total = WeightedSum(observed, pmf, signal.ravel(), shares, equal)
-        strength, low_j, high_j = (
-            total.limit(s.ravel(), method.confidence) for s in (signal, signal / down, signal * up)
+        counted = [data for data in dwarfs if isinstance(data, ApertureCounts)]
+        if len(counted) < len(dwarfs):
+            raise InputError("MADHAT's method needs the counts in an aperture on each dwarf.")
+        self._method, width = method, max(data.pmf.shape[1] for data in counted)
+        self._observed = np.concatenate([data.observed for data in counted])
+        self._owners = np.repeat(np.arange(len(counted)), [len(data.pmf) for data in counted])
+        pmf = np.concatenate(
+            [np.pad(d.pmf, ((0, 0), (0, width - d.pmf.shape[1]))) for d in counted]
         )
-        weights = total.weights.astype(float)
-        cells = weights * [signal.ravel(), observed - mean, weights * (square - mean**2)]
-        gain, excess, variance = cells.reshape(3, *signal.shape).sum(axis=2)
-        pulls = excess / np.sqrt(variance + 1e-300)
-        rows = contributions(dwarfs, gain / gain.sum(), pulls, signal, strength)
-        remark = None if strength else "the counts are so low that even no signal is excluded."
-        envelope = {"low_j": low_j, "high_j": high_j}
-        return MassLimit(mass, photons.sum(), strength, total.p_value, remark, {}, envelope, rows)
+        self._pmf = pmf[:, : np.flatnonzero(pmf.any(axis=0))[-1] + 1]
+        self._errors = np.exp(np.transpose([d.dwarf.log_errors for d in counted]))[:, self._owners]
+        self._exposures = np.concatenate([data.response.matrix.sum(axis=0) for data in counted])
 
-    def global_p_value(self) -> None:
-        return None
+    def _sum(self, signal: Floats, cells: Ints, steps: int = 2**16) -> WeightedSum:
+        photons = signal / self._exposures
+        brightest = np.zeros(self._owners[-1] + 1)
+        np.maximum.at(brightest, self._owners, photons)
+        shares = photons / np.maximum(brightest, 1e-300)[self._owners]
+        arrays = self._observed[cells], self._pmf[cells], signal[cells], shares[cells]
+        return WeightedSum(*arrays, self._method.weights == "equal", steps)
+
+    def limit(self, signals: Sequence[Floats], detailed: bool) -> MassLimit:
+        signal, owners, confidence = np.concatenate(signals), self._owners, self._method.confidence
+        total, (down, up) = self._sum(signal, np.arange(len(signal))), self._errors
+        strength, low_j, high_j = (
+            total.limit(signal * factor, confidence) for factor in (1, 1 / down, up)
+        )
+        mean, square = (self._pmf @ np.arange(self._pmf.shape[1]) ** power for power in (1, 2))
+        weights = total.weights.astype(float)
+        gain, excess, variance = (
+            np.bincount(owners, weights * cells)
+            for cells in (signal, self._observed - mean, weights * (square - mean**2))
+        )
+
+        def limit_of(chosen: Ints, steps: int) -> float | None:
+            if not (detailed and signal[chosen].any()):
+                return None
+            return self._sum(signal, chosen, steps).limit(signal[chosen], confidence)
+
+        leading = np.argsort(-gain)[:_LEADING]
+        dwarfs = {
+            row: Contribution(
+                gain[row] / gain.sum(),
+                excess[row] / np.sqrt(variance[row] + 1e-300),
+                limit_of(np.flatnonzero(owners == row), 2**12),
+                limit_of(np.flatnonzero(owners != row), 2**16) if row in leading else None,
+            )
+            for row in range(len(signals))
+        }
+        return MassLimit(
+            strength=strength,
+            p_value=PValue(max(total.p_value, LEAST_P), total.p_value < LEAST_P),
+            ts=max(excess.sum(), 0) ** 2 / (variance.sum() + 1e-300),
+            remark=None if strength else "the counts are so low that even no signal is excluded.",
+            j_envelope={"low_j": low_j, "high_j": high_j},
+            dwarfs=dwarfs,
+        )
 
 
 def madhat_limits(
@@ -79,4 +115,5 @@ def madhat_limits(
     equal_weights
         Count all photons alike, in place of weighting each bin by signal over background.
     """
-    return Madhat(confidence, "equal" if equal_weights else "optimal").limits(dwarfs, spectra)
+    method = Madhat(confidence, weights="equal" if equal_weights else "optimal")
+    return method.limits(dwarfs, spectra)

@@ -1,6 +1,6 @@
 """MADHAT's statistic: a weighted sum T of counts that are all taken to be independent.
 
-The weights are rounded to a lattice of 65,536 steps up to the observed T. On it the distribution
+The weights are rounded to a lattice of many steps up to the observed T. On it the distribution
 of T is exact, whether it is smooth or made of a few atoms.
 """
 
@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.kernels import kernel
 
-_STEPS = 2**16
+LEAST_P = 1e-14  # below it, rounding decides
 _LEAST_SHARE = 1e-4  # bins with less of the brightest bin's photons are left out
 _DAMPING = 1e-10  # of what would wrap around in the Fourier transform
 
@@ -19,7 +19,13 @@ class WeightedSum:
     """Cells are (dwarf, bin) pairs. `signal` is their counts for a signal strength of 1."""
 
     def __init__(
-        self, observed: Ints, pmf: Floats, signal: Floats, shares: Floats, equal_weights: bool
+        self,
+        observed: Ints,
+        pmf: Floats,
+        signal: Floats,
+        shares: Floats,
+        equal_weights: bool,
+        steps: int,
     ) -> None:
         mean = pmf @ np.arange(pmf.shape[1])
         used = (shares >= _LEAST_SHARE * shares.max()) & (signal > 0)
@@ -29,7 +35,7 @@ class WeightedSum:
         )
         weights /= max(weights @ observed, weights.max())
         self.weights = (
-            np.rint(weights * _STEPS).astype(np.int64)
+            np.rint(weights * steps).astype(np.int64)
             if not equal_weights
             else used.astype(np.int64)
         )
@@ -45,7 +51,7 @@ class WeightedSum:
     @property
     def p_value(self) -> float:
         """The chance of so high a T without a signal."""
-        return max(1 - float(self._background[:-1].sum()), 1e-14)
+        return 1 - float(self._background[:-1].sum())
 
     def limit(self, signal: Floats, confidence: float) -> float | None:
         """The strength at which T exceeds the observed one with the chance `confidence`.
@@ -62,9 +68,9 @@ class WeightedSum:
         exponent = np.fft.rfft(jumps * self._damping, self._size) / total - 1
 
         def excess(photons: float) -> float:
-            return float(np.sum((self._transform * np.exp(photons * exponent)).real)) - (
-                1 - confidence
-            )
+            felt = photons * exponent.real > -35  # the other frequencies have died away
+            terms = self._transform[felt] * np.exp(photons * exponent[felt])
+            return float(terms.real.sum()) - (1 - confidence)
 
         high = 1.0
         while excess(high) > 0:

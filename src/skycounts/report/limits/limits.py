@@ -1,85 +1,139 @@
 """The report of limits."""
 
-import numpy as np
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
-from skycounts.limits.results import Limits
-from skycounts.report.figures import color, log_axis, new_figure
+from skycounts.limits.curves import Curve
+from skycounts.limits.excess import Excess
+from skycounts.limits.results import Limits, MassLimit
+from skycounts.report.figures import literal, new_figure
+from skycounts.report.limits import figures
 from skycounts.report.page import Plot, Report, Section, TextTable, number
 
-THERMAL_RELIC = 2.2e-26  # cm3 / s, for masses above about 10 GeV (Steigman, Dasgupta, Beacom 2012)
-_MOST_DWARFS = 15
-_LABELS = {
-    "sigma_v_cm3_per_s": "sigma v (cm³ / s)",
-    "lifetime_s": "lifetime (s)",
-    "phi_pp_cm3_per_s_gev2": "Phi_PP (cm³ / s / GeV²)",
-    "phi_pp_per_s_gev": "Phi_PP (1 / s / GeV)",
-}
+_MOST_DRAWN = 12
 
 
 def _cell(value: float | None, style: str = ".3g") -> str:
     return "none" if value is None else number(value, style)
 
 
-def limits_report(limits: Limits, notes: list[str], simulated: bool) -> Report:
+def limits_report(
+    results: Sequence[Limits], curves: Mapping[str, Curve], notes: Sequence[str], simulated: bool
+) -> Report:
+    """`results` holds all methods of one spectrum, and then those of the next."""
+    sections, answers, notes = [], [], list(notes)
+    several_methods = len({limits.method for limits in results}) > 1
+    several_tables = len({r.spectra.origin for r in results if r.spectra} - {None}) > 1
+    for spectra, group in groupby(results, lambda limits: limits.spectra):
+        methods, title = list(group), spectra.title if spectra else "Limits"
+        origin = [spectra.origin] if spectra and spectra.origin and several_tables else []
+        if spectra and any(row.strength for limits in methods for row in limits.by_mass):
+            sections.append(Section(", ".join([title, *origin]), [_curves(methods, curves)]))
+        for limits in methods:
+            tags = ", ".join(origin + [limits.method] * several_methods)
+            answers.append(f"({tags}) {limits.verdict}" if tags else limits.verdict)
+            which = f" ({', '.join(filter(None, [title, tags]))})" if results[1:] else ""
+            sections.append(Section(f"Limits{which}", [_by_mass(limits)]))
+            if limits.excess:
+                sections.append(Section(f"The excess{which}", _excess(limits, limits.excess)))
+            if limit := limits.headline:
+                where = f" at {limit.mass:g} GeV" if spectra else ""
+                sections.append(Section(f"The dwarfs{where}{which}", _dwarfs(limits, limit)))
+            notes += limits.notes
+            for remark in dict.fromkeys(row.remark for row in limits.by_mass if row.remark):
+                masses = [f"{row.mass:g}" for row in limits.by_mass if row.remark == remark]
+                listed = ", ".join(masses if len(masses) < 9 else [masses[0], "...", masses[-1]])
+                notes.append(
+                    f"At {listed} GeV{which}, {remark}" if spectra else remark.capitalize()
+                )
+    question = "What do these dwarfs allow for dark matter?"
+    return Report(question, "\n".join(answers), sections, list(dict.fromkeys(notes)), simulated)
+
+
+def _curves(methods: Sequence[Limits], curves: Mapping[str, Curve]) -> Plot:
+    shape = {"sharex": True, "height_ratios": (3, 1), "gridspec_kw": {"hspace": 0.05}}
+    figure, [[top], [bottom]] = new_figure(2, 1, (7.5, 5.6), **shape)
+    figures.draw_limits(top, methods, curves)
+    figures.draw_p_values(bottom, methods)
+    side, level = "below" if methods[0].decay else "above", 100 * methods[0].confidence
+    caption = f"Values {side} the curve are excluded at {level:g}% confidence."
+    return Plot("limits", figure, f"{caption} The lower panel has the p-value of an excess.")
+
+
+def _by_mass(limits: Limits) -> TextTable:
     rows = limits.to_dict()["limits"]
     extras = list(next((r["expected"] or r["j_envelope"] for r in rows if r["p_value"]), ()))
     titles = [key.replace("_", " ") for key in extras]
-    table = TextTable(
-        ("Mass (GeV)", _LABELS[limits.quantity], "Local p", *titles),
+    return TextTable(
+        ("Mass (GeV)", figures.LABELS[limits.quantity], "TS", "Local p", *titles),
         [
             (
                 _cell(row["mass_gev"], "g"),
                 _cell(row[limits.quantity]),
-                _cell(row["p_value"], ".2g"),
+                _cell(row["ts"], ".1f"),
+                "< " * bool(row["p_value_is_bound"]) + _cell(row["p_value"], ".2g"),
                 *(_cell({**row["expected"], **row["j_envelope"]}.get(key)) for key in extras),
             )
             for row in rows
         ],
     )
-    limit = limits.headline
-    figures = [_curve(limits)] if limit and not limits.model_independent else []
-    sections = [Section("Limits", [*figures, table])]
-    if limit:
-        dwarfs = [
-            (d["name"], f"{d['share']:.1%}", number(d["pull"], ".1f"), _cell(d["photons_at_limit"]))
-            for d in sorted(limit.dwarfs, key=lambda row: -row["share"])[:_MOST_DWARFS]
-        ]
-        header = "Dwarf", "Share of the sensitivity", "Excess (sigma)", "Photons at the limit"
-        where = "" if limits.model_independent else f" at {limit.mass:g} GeV"
-        sections.append(Section(f"The dwarfs that matter most{where}", [TextTable(header, dwarfs)]))
-    remarks = [f"At {limit.mass:g} GeV, {limit.remark}" for limit in limits.by_mass if limit.remark]
-    title = "What do these dwarfs allow for dark matter?"
-    return Report(title, limits.verdict, sections, [*notes, *limits.notes, *remarks], simulated)
 
 
-def _curve(limits: Limits) -> Plot:
-    figure, [[axes]] = new_figure(size=(7.5, 4.8))
-    rows = sorted(limits.to_dict()["limits"], key=lambda row: row["mass_gev"])
-    masses = np.array([row["mass_gev"] for row in rows])
-    across = masses if len(masses) > 1 else masses * [0.9, 1.1]
+def _excess(limits: Limits, excess: Excess) -> list[str | TextTable | Plot]:
+    ordinary = (
+        "Could an ordinary source be its cause? The p-values above answer that: their skies "
+        "without dark matter hold sources that no catalogue lists, and flaws of the diffuse model."
+        if limits.calibrated
+        else "Could an ordinary source be its cause? These p-values do not say: they allow only "
+        "for chance."
+    )
+    blocks: list[str | TextTable | Plot] = [
+        f"Is there an excess? Against a smooth background it has TS = {excess.ts:.1f}.",
+        ordinary,
+    ]
+    if len(excess.masses) > 1:
+        figure, [[left, right]] = new_figure(1, 2, (9, 3.6), gridspec_kw={"wspace": 0.35})
+        figures.draw_ts(left, excess)
+        figures.draw_contours(right, limits, excess)
+        caption = "TS against mass, and what fits if dark matter is the cause."
+        blocks.append(Plot("excess", figure, caption))
+    ranked = sorted(zip(excess.ts_by_dwarf, limits.dwarfs, strict=True), key=lambda pair: -pair[0])
+    rows = [(d.dwarf.name, number(ts, ".1f"), number(ts / excess.ts, ".0%")) for ts, d in ranked]
+    return [*blocks, TextTable(("Dwarf", "TS", "Share"), rows[:_MOST_DRAWN])]
 
-    def series(group: str, key: str) -> np.ndarray:
-        return np.resize(np.array([row[group].get(key) for row in rows], dtype=float), len(across))
 
-    if any(row["j_envelope"] for row in rows):
-        band = series("j_envelope", "low_j"), series("j_envelope", "high_j")
-        axes.fill_between(
-            across, *band, color=color(0), alpha=0.2, lw=0, label="all J-factors moved by 1 sigma"
+def _dwarfs(limits: Limits, limit: MassLimit) -> list[str | TextTable | Plot]:
+    order, rows = sorted(limit.dwarfs, key=lambda row: -limit.dwarfs[row].share), []
+    for row in order:
+        dwarf, counts = limits.dwarfs[row].dwarf, limits.dwarfs[row].counts
+        share, pull, alone, without = limit.dwarfs[row]
+        rows.append(
+            (
+                dwarf.name,
+                f"{dwarf.log10_j:.2f} +{dwarf.error_up:.2f} \N{MINUS SIGN}{dwarf.error_down:.2f}"
+                + f" ({dwarf.reference})" * bool(dwarf.reference),
+                f"{counts.observed.sum()} / {counts.background.sum():.1f}" if counts else "none",
+                f"{share:.1%}",
+                number(pull, ".1f"),
+                _cell(limits.value(alone)),
+                _cell(limits.value(without)),
+            )
         )
-    else:
-        for level, shade in ("95", "#f5d76e"), ("68", "#7fc98f"):
-            band = series("expected", f"low_{level}"), series("expected", f"high_{level}")
-            axes.fill_between(across, *band, color=shade, lw=0, label=f"expected, {level}%")
-        axes.plot(across, series("expected", "median"), "k:", label="expected, median")
-    observed = np.array([row[limits.quantity] for row in rows], dtype=float)
-    axes.plot(masses, observed, "o-", color="black", ms=4, label="observed")
-    if not limits.decay:
-        axes.axhline(THERMAL_RELIC, color=color(1), ls="--", label="thermal relic")
-    log_axis(axes.xaxis)
-    log_axis(axes.yaxis)
-    axes.set(xlabel="mass (GeV)", ylabel=_LABELS[limits.quantity])
-    axes.set_xlim(across[0] / 1.2, across[-1] * 1.2)
-    axes.legend(loc="best")
-    side = "below" if limits.decay else "above"
-    caption = f"Values {side} the curve are excluded at {100 * limits.confidence:g}% confidence."
-    return Plot("limits", figure, caption)
+    titles = "Share of the sensitivity", "Excess (sigma)", "Own limit", "Limit without it"
+    table = TextTable(("Dwarf", "log10 J", "Photons / background", *titles), rows)
+    if len(order) == 1 or not limit.strength:
+        return [table]
+    drawn = order[:_MOST_DRAWN]
+    counted = any(limits.dwarfs[row].counts for row in drawn)
+    figure, [panels] = new_figure(1, 1 + counted, (8.5, 1.2 + 0.22 * len(drawn)))
+    figure.subplots_adjust(left=0.25, wspace=0.05)
+    if counted:
+        figures.draw_counts(panels[0], limits, drawn)
+    figures.draw_dwarf_limits(panels[-1], limits, drawn)
+    for axes in panels:
+        axes.set(ylim=(len(drawn) - 0.5, -0.5), yticks=[])
+    panels[0].set_yticks(
+        range(len(drawn)), [literal(limits.dwarfs[r].dwarf.name[:28]) for r in drawn]
+    )
+    caption = "The dwarfs that matter most." + " Grey: the background's scatter." * counted
+    return [Plot("dwarfs", figure, caption), table]

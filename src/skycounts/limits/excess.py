@@ -1,0 +1,80 @@
+"""Measure an excess: the mass and the strength that fit it best, and their contours."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from skycounts.core.arrays import Floats
+from skycounts.core.parallel.threads import thread_map
+from skycounts.emission.dark_matter.spectra import Spectra
+from skycounts.limits.dwarfs import DwarfData
+from skycounts.limits.likelihood.joint import JointLikelihood
+from skycounts.limits.signal import Signals
+
+_MASSES = 20  # in each pass
+_FALLS = {68: -math.log(0.32), 95: -math.log(0.05)}  # of ln L, for two parameters
+
+
+@dataclass(frozen=True, eq=False)
+class Excess:
+    """Intervals hold 68% for one parameter. All follow the asymptotic law."""
+
+    ts: float
+    mass: float  # GeV
+    strength: float
+    mass_interval: tuple[float, float]
+    strength_interval: tuple[float, float]
+    masses: Floats  # that were scanned, in rising order
+    ts_by_mass: Floats
+    # By percent: the least and greatest strength inside the contour, shape (masses, 2), or NaN.
+    contours: Mapping[int, Floats]
+    ts_by_dwarf: Floats  # each dwarf's part of `ts`
+
+
+def measure_excess(dwarfs: Sequence[DwarfData], spectra: Spectra) -> Excess:
+    """Where the spectra are known between their masses, the scan closes in on the best one."""
+    scanned: dict[float, JointLikelihood] = {}
+
+    def scan(some: Spectra | None) -> Floats:
+        if some:
+            signals = Signals(dwarfs, some)
+            joints = thread_map(lambda i: JointLikelihood(dwarfs, signals.at(i)), signals.visible)
+            scanned.update(zip(some.masses[signals.visible].tolist(), joints, strict=True))
+        return np.array(sorted(scanned))
+
+    low, high = spectra.masses.min(), spectra.masses.max()
+    finer = spectra._between(low, high, _MASSES) if low < high else None
+    masses = scan(spectra if len(spectra.masses) <= _MASSES or not finer else None)
+    for _ in range(4 if finer else 0):
+        masses = scan(finer)
+        ts = np.array([scanned[mass].ts for mass in masses])
+        first, last = np.flatnonzero(ts > ts.max() - 2.5 * _FALLS[95])[[0, -1]]
+        if last - first >= _MASSES // 2:
+            break
+        low, high = masses[np.clip([first - 1, last + 1], 0, len(masses) - 1)]
+        finer = spectra._between(low, high, _MASSES)
+
+    joints = [scanned[mass] for mass in masses]
+    ts = np.array([joint.ts for joint in joints])
+    best = joints[int(ts.argmax())]
+    node, by_dwarf = best.total.argmax(), np.zeros(len(dwarfs))
+    by_dwarf[best.rows] = 2 * best.by_dwarf[:, node]
+
+    def inside(fall: float) -> Floats:
+        return np.array([joint.interval(joint.total, best.ts / 2 - fall) for joint in joints])
+
+    fine = np.geomspace(masses[0], masses[-1], 20_000)
+    likely = [*fine[np.interp(np.log(fine), np.log(masses), ts) > best.ts - 1], masses[ts.argmax()]]
+    return Excess(
+        best.ts,
+        float(masses[ts.argmax()]),
+        float(best.strengths[node]),
+        (float(min(likely)), float(max(likely))),
+        (float(np.nanmin(inside(0.5))), float(np.nanmax(inside(0.5)))),
+        masses,
+        ts,
+        {percent: inside(fall) for percent, fall in _FALLS.items()},
+        by_dwarf,
+    )
