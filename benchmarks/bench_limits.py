@@ -1,17 +1,68 @@
-"""Limits from 53 dwarfs at 9 masses."""
+"""Limits from MADHAT's files, from likelihood tables, and from a simulated 14-year sky.
 
+That sky takes a few minutes. Name a folder in SKYCOUNTS_BENCH_SKY to share it with `survey`.
+"""
+
+import json
+import os
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import command_rows, shared_data
+import numpy as np
+
+from benchmarks.bench_survey import sky_model
+from benchmarks.measure import Row, command_rows, median_seconds, run_command, shared_data
+from skycounts import emission, limits
+
+
+def masses(count):
+    return [f"{mass:.6g} GeV" for mass in np.geomspace(10, 10_000, count)]
 
 
 def run():
     shared = shared_data()
     example = shared / "examples/limits.yaml"
+    pppc = shared / "data/spectra/AtProduction_gammas.dat.gz"
+    sample = shared / "published/dwarfs-albert2017/sample.csv"
+
+    def from_tables():
+        spectra = limits.ChannelSpectra(emission.read_pppc(pppc), "b", masses(20))
+        limits.likelihood_limits(limits.dwarfs_from_tables(sample), spectra, plain=True)
+
+    job = "41 likelihood tables, 20 masses, from Python, with reading"
+    yield Row(job, median_seconds(from_tables), "s", 0.5)
     yield from command_rows("`limits`, 53 dwarfs, 9 masses, `madhat`", "limits", example, limit=5)
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "default.yaml")
         text = example.read_text().replace("../", f"{shared}/")
-        config.write_text(text.replace("method: madhat", "method: calibrated"))
-        yield from command_rows("`limits`, the same, default method", "limits", config, limit=30)
+        config.write_text(text := text.replace("method: madhat", "method: calibrated"))
+        yield from command_rows("`limits`, the same, default method", "limits", config, limit=4)
+        spectrum = {"channel": "b", "table": str(pppc), "masses": masses(1000)}
+        binned = f"{shared}/data/dwarfs/Input/dmbb.dat"
+        config.write_text(text.replace(binned, json.dumps(spectrum)))
+        yield from command_rows("The same at 1,000 masses", "limits", config, limit=40, repeats=1)
+        yield from from_photons(shared, Path(folder), spectrum | {"masses": masses(20)})
+
+
+def from_photons(shared, folder, spectrum):
+    lat, config = shared / "data/lat", folder / "config.yaml"
+    sky = Path(os.environ.get("SKYCOUNTS_BENCH_SKY", folder / "sky"))
+    data = {"nominal_exposure": "6e11 cm2 s", "caldb": str(lat / "caldb"), "irfs": "P8R3_SOURCE_V3"}
+    if not (sky / "result.json").exists():
+        config.write_text(json.dumps({"photons": {}, "data": data, **sky_model(lat)}))
+        run_command("simulate", config, "--out", sky)
+    config.write_text(json.dumps({"data": {"events": str(sky / "photons_*.fits")}}))
+    run_command("lat", "store", config, "--out", folder / "store")
+    unmeasured = "Bootes III", "Columba I", "Pictor II", "Phoenix II", "Reticulum III", "Cetus II"
+    settings = {
+        "data": data | {"events": str(folder / "store/store.fits")},
+        "dwarf_catalog": str(shared / "published/dwarf-catalogs/lvdb"),
+        "dwarfs": ["all", *({"name": name, "log10_j": 18, "error": 0.6} for name in unmeasured)],
+        "spectrum": spectrum,
+    }
+    config.write_text(json.dumps(settings | sky_model(lat)))
+    wall, memory = run_command("limits", config, "--out", folder / "limits")
+    count = json.loads((folder / "limits/result.json").read_text())["n_dwarfs"]
+    job = f"`limits`, `likelihood`, {count} dwarfs, 20 masses, from a simulated 14-year store"
+    yield Row(job, wall, "s", 240)
+    yield Row(f"{job}, peak memory", memory, "MB", 3000)

@@ -3,16 +3,14 @@
 import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
-from mock_dwarfs import EDGES, SPECTRA
+from mock_dwarfs import EDGES, construct, p_values, signals_of
 from shared_data import SHARED, needs_data
 
 from skycounts import backgrounds, sky
 from skycounts.limits import Dwarf
-from skycounts.limits.calibrated.stack import Calibrated, constrained
-from skycounts.limits.dwarfs import DwarfData
+from skycounts.limits.apertures import ApertureCounts
 from skycounts.limits.madhat.joint_background import MatchedBackground
 from skycounts.limits.response import ideal_response
-from skycounts.limits.signal import signal_counts
 
 pytestmark = needs_data
 
@@ -27,29 +25,23 @@ def samples():
 
 def trial(distributions, skies, rng, injections):
     """For each spectrum: the p-values of `skies`, and how often limits cover added signals."""
-    response = ideal_response(EDGES, 1e11)
-    dwarfs = [
-        DwarfData(Dwarf("", 19), EDGES, skies[0, 0], response, np.ones((16, 1)), each)
-        for each in distributions
-    ]
-    stack, found = Calibrated(mocks=4000, seed=int(rng.integers(2**31))).stack(dwarfs), []
-    for signal in signal_counts(dwarfs, SPECTRA):
-        plain = stack.test(signal, skies)
-        p_values = np.mean(
-            plain.discovery[len(skies) :] >= plain.discovery[: len(skies), None], axis=1
-        )
-        strength = constrained(plain, len(skies))[1]["median"]
-        repeated = np.repeat(skies, injections, axis=0)
-        injected = stack.test(signal, repeated + rng.poisson(strength * signal, repeated.shape))
-        found.append((p_values, np.mean(constrained(injected, len(repeated))[0] >= strength)))
+    measured = EDGES, ideal_response(EDGES, 1e11), skies[0, 0], np.ones((16, 1))
+    dwarfs = [ApertureCounts(Dwarf("", 19, 0, 0), *measured, d) for d in distributions]
+    options, found = {"mocks": 4000, "seed": int(rng.integers(2**31))}, []
+    for signal in signals_of(dwarfs):
+        plain = construct(dwarfs, signal, skies, **options)
+        strength, repeated = plain.bands["median"], np.repeat(skies, injections, axis=0)
+        injected = repeated + rng.poisson(strength * signal, repeated.shape)
+        covered = construct(dwarfs, signal, injected, **options).limits >= strength
+        found.append((p_values(plain, len(skies)), covered.mean()))
     return found
 
 
 def check(label, trials, independent):
     for index, spectrum in enumerate(("soft", "hard")):
-        p_values = np.concatenate([each[index][0] for each in trials])
+        found = np.concatenate([each[index][0] for each in trials])
         coverage = np.mean([each[index][1] for each in trials])
-        below = [np.mean(p_values <= level) for level in (0.05, 0.5, 0.95)]
+        below = [np.mean(found <= level) for level in (0.05, 0.5, 0.95)]
         print(
             f"\n{label}, {spectrum}: coverage {coverage:.3f}; p below 0.05, 0.5, 0.95:",
             np.round(below, 3),
