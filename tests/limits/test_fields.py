@@ -61,7 +61,9 @@ def test_limits_cover_at_blank_positions_with_added_signals(blank, mass):
     median = Likelihood().stack([blank]).construction([signal], [0]).bands["median"]
     rows, rng = np.tile(np.arange(count), 5), np.random.default_rng(0)
     for strength in 1.5 * median, 10 * median:
-        added = rng.poisson(strength * signal[:, None] * blank.signal_histogram, (len(rows), 16, 100))
+        added = rng.poisson(
+            strength * signal[:, None] * blank.signal_histogram, (len(rows), 16, 100)
+        )
         many = replace(
             blank,
             histograms=np.r_[blank.histograms[rows] + added, blank.histograms],

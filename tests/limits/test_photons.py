@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from astropy import units as u
@@ -122,3 +124,43 @@ def test_overlapping_apertures_are_refused(cli, tmp_path):
     (tmp_path / "dwarfs.csv").write_text("name,ra,dec,log10_j\nA,13,42,19\nB,13,42.7,19")
     config = settings(tmp_path, str(SHARED / "data/lat/km3-field/PH00*"), "dwarfs.csv")
     assert "A and B overlap" in cli.error("limits", config)
+
+
+def test_a_demo_run_can_be_exported(cli, tmp_path):
+    """Its result has no list of targets that were left out."""
+    sky.write_photons(tmp_path / "events.fits", simulate((13, 42), 9, [], 0, 2e-9))
+    config = {
+        key: settings(tmp_path, "events.fits", [])[key] for key in ("data", "catalog", "sampling")
+    }
+    result = cli.result(
+        "background", config | {"targets": [{"name": "a", "ra": 13, "dec": 42}], "models": ["E1"]}
+    )
+    del result["left_out"]
+    (cli.out / "result.json").write_text(json.dumps(result))
+    assert cli("export-madhat", cli.out, "--out", "files").exit_code == 0
+
+
+@pytest.mark.slow
+def test_all_methods_find_a_dwarf_that_the_catalogue_lists(cli, tmp_path):
+    """A simulated signal at the place of a catalogue source, which is not simulated."""
+    catalog, sigma_v = SHARED / "data/lat/4fgl/gll_psc_v35.fit.gz", 4e-23
+    listed = sky.read_catalog(catalog)
+    row = np.argmax(sky.Cone(13, 42, 1).center @ listed.directions)
+    ra, dec = (float(listed.column(key)[row]) for key in ("RAJ2000", "DEJ2000"))
+    sky.write_photons(tmp_path / "events.fits", simulate((ra, dec), 9, [(ra, dec)], sigma_v, 2e-9))
+    dwarf = {"name": "A", "ra": ra, "dec": dec, "log10_j": LOG_J}
+    config = settings(tmp_path, "events.fits", [dwarf], str(catalog)) | {
+        "diffuse": {
+            "galactic": str(SHARED / "data/lat/diffuse/gll_iem_v07_coarse.fits.gz"),
+            "isotropic": str(SHARED / "data/lat/diffuse/iso_P8R3_SOURCE_V3_v1.txt"),
+        },
+        "extended_sources": str(SHARED / "data/lat/4fgl/Extended_14years"),
+        "template": {"width": 9},
+        "method": ["likelihood", "calibrated"],
+    }
+    result = cli.result("limits", config)
+    assert any(f"error circle of {listed.names[row]}" in note for note in result["notes"])
+    for found in result["results"]:
+        assert found["signal"]["ts"] > 100
+        assert found["signal"]["sigma_v_cm3_per_s"] / sigma_v == pytest.approx(1, abs=0.25)
+        assert found["limits"][0]["p_value"] < 0.01

@@ -50,7 +50,10 @@ def instrument(exposure):
 def known_sources(center):
     _, diffuse, catalog = shared()
     near = separation(catalog.directions, sky.Cone(*center, 1).center) < 11
-    return [*diffuse, *catalog_sources(catalog, np.flatnonzero(near), LAT / "4fgl/Extended_14years")]
+    return [
+        *diffuse,
+        *catalog_sources(catalog, np.flatnonzero(near), LAT / "4fgl/Extended_14years"),
+    ]
 
 
 def unlisted_sources(center, unresolved, clouds):
@@ -60,9 +63,13 @@ def unlisted_sources(center, unresolved, clouds):
     def add(count, form, fluxes, indices):
         turns, offsets = rng.uniform(0, 360, count), 10 * np.sqrt(rng.random(count))
         places = SkyCoord(*center, unit="deg").directional_offset_by(turns * u.deg, offsets * u.deg)
-        for ra, dec, flux, index in zip(places.ra.deg, places.dec.deg, fluxes, indices, strict=True):
+        for ra, dec, flux, index in zip(
+            places.ra.deg, places.dec.deg, fluxes, indices, strict=True
+        ):
             prefactor = flux * (index - 1) / 1e3
-            spectrum = emission.Spectrum.of("PowerLaw", Prefactor=prefactor, Index=-index, Scale=1e3)
+            spectrum = emission.Spectrum.of(
+                "PowerLaw", Prefactor=prefactor, Index=-index, Scale=1e3
+            )
             sources.append(emission.Source(f"unlisted {len(sources)}", form(ra, dec), spectrum))
 
     if unresolved:
@@ -74,23 +81,35 @@ def unlisted_sources(center, unresolved, clouds):
 
 def positions(photons, center, exposure, count):
     """For each of `count` blank positions, its data for each method."""
-    place, response, dwarf = SkyCoord(*center, unit="deg"), instrument(exposure), limits.Dwarf("", 19, 0, 0)
+    place, response, dwarf = (
+        SkyCoord(*center, unit="deg"),
+        instrument(exposure),
+        limits.Dwarf("", 19, 0, 0),
+    )
     field = templatefit.bin_field(photons, response, sky.WcsGrid.around(place, 12, 0.1), BINS)
     procedure = templatefit.Procedure(find_sources=None)
     fit = templatefit.fit_template_model(field, known_sources(center), procedure)
     fitted, sampling = limits.dwarf_from_fit(dwarf, fit), backgrounds.Sampling(draws=50_000)
-    samples = backgrounds.sample_field(photons, place, BINS, shared()[2], sampling, instrument=response)
+    samples = backgrounds.sample_field(
+        photons, place, BINS, shared()[2], sampling, instrument=response
+    )
     usual = backgrounds.Recommended().at_target(samples)
-    real, ideal = (limits.dwarf_from_photons(dwarf, samples, usual, response, ideal=i) for i in (False, True))
+    real, ideal = (
+        limits.dwarf_from_photons(dwarf, samples, usual, response, ideal=i) for i in (False, True)
+    )
     chosen = 1 + np.random.default_rng(0).permutation(len(fitted.totals) - 1)[:count]
     for rows in np.array_split(chosen, len(chosen) // 6):
         centers = fitted.places[:, rows]
         predicted = backgrounds.Recommended().predict(samples.without(centers), centers)
-        counts = backgrounds.count_in_apertures(samples.photons.directions, samples.labels, 16, centers, 0.5)
+        counts = backgrounds.count_in_apertures(
+            samples.photons.directions, samples.labels, 16, centers, 0.5
+        )
         for row, background, observed in zip(rows, predicted, counts, strict=True):
             kept = np.r_[row, np.flatnonzero(separation(fitted.places, fitted.places[:, row]) > 1)]
             yield {
-                "likelihood": replace(fitted, histograms=fitted.histograms[kept], totals=fitted.totals[kept]),
+                "likelihood": replace(
+                    fitted, histograms=fitted.histograms[kept], totals=fitted.totals[kept]
+                ),
                 "calibrated": replace(real, observed=observed, background=background),
                 "madhat": replace(ideal, observed=observed),
             }
@@ -99,7 +118,9 @@ def positions(photons, center, exposure, count):
 def with_signals(data, counts, rng):
     """The observed data, and then those with each row of expected `counts` added."""
     if not hasattr(data, "histograms"):
-        return replace(data, observed=np.vstack([data.observed, data.observed + rng.poisson(counts)]))
+        return replace(
+            data, observed=np.vstack([data.observed, data.observed + rng.poisson(counts)])
+        )
     added = data.histograms[0] + rng.poisson(counts[..., None] * data.signal_histogram)
     return replace(
         data,
@@ -120,7 +141,9 @@ def trial(stacked, strengths, rng):
             results = []
             for strength in 0, *strengths:
                 pairs = zip(dwarfs, true, strict=True)
-                skies = [replace(d, observed=d.observed + rng.poisson(strength * s)) for d, s in pairs]
+                skies = [
+                    replace(d, observed=d.observed + rng.poisson(strength * s)) for d, s in pairs
+                ]
                 results.append(Madhat().stack(skies).limit(signals, False))
             covered = [(r.strength or 0) >= s for r, s in zip(results[1:], strengths, strict=True)]
             found[method] = results[0].p_value.value < 0.05, results[0].strength or 0, *covered
@@ -135,14 +158,21 @@ def trial(stacked, strengths, rng):
 
 def compare(label, pool, strengths):
     rng, table = np.random.default_rng(1), {}
-    order = np.resize(rng.permutation(len(pool)), (TRIALS * STACKED) // len(pool) * len(pool) + len(pool))
+    order = np.resize(
+        rng.permutation(len(pool)), (TRIALS * STACKED) // len(pool) * len(pool) + len(pool)
+    )
     order = np.concatenate([rng.permutation(part) for part in order.reshape(-1, len(pool))])
-    trials = [trial([pool[i] for i in rows], strengths, rng) for rows in order[: TRIALS * STACKED].reshape(-1, STACKED)]
+    trials = [
+        trial([pool[i] for i in rows], strengths, rng)
+        for rows in order[: TRIALS * STACKED].reshape(-1, STACKED)
+    ]
     for method in trials[0]:
         alarms, found, *covered = np.transpose([one[method] for one in trials])
         table[method] = alarms.mean(), np.median(found), np.mean(covered, axis=1)
         print(f"\n>> {label}, {method}: p < 0.05 in {alarms.mean():.3f}; median limit", end=" ")
-        print(f"{np.median(found):.2e}; coverage {np.round(table[method][2], 3)}; {len(pool)} positions")
+        print(
+            f"{np.median(found):.2e}; coverage {np.round(table[method][2], 3)}; {len(pool)} positions"
+        )
     error = np.sqrt(0.05 * 0.95 / TRIALS)
     for method in "likelihood", "calibrated":
         assert table[method][0] < 0.05 + 2.5 * error
@@ -157,7 +187,9 @@ def test_simulated_skies_of_14_years(unresolved, clouds):
     for seed, center in enumerate(CENTERS):
         sources = [*known_sources(center), *unlisted_sources(center, unresolved, clouds)]
         cone = sky.Cone(*center, 10.1)
-        photons = lat.PhotonSimulator(sources, instrument(6e11), cone, [1, 100] * u.GeV, times).photons(seed)
+        photons = lat.PhotonSimulator(
+            sources, instrument(6e11), cone, [1, 100] * u.GeV, times
+        ).photons(seed)
         pool += positions(photons, center, 6e11, POSITIONS // len(CENTERS))
     compare(f"simulated, {unresolved=}, {clouds=}", pool, STRENGTHS)
 

@@ -35,7 +35,11 @@ def is_inside(excess, mass, strength):
 def test_the_truth_lies_within_the_contour(tmp_path, channel, mass, sigma_v, scale_angle, skies):
     table = emission.read_pppc(SHARED / "data/spectra/AtProduction_gammas.dat.gz")
     masses = [f"{mass * factor} GeV" for factor in (0.2, 0.7, 8)]
-    spectra = limits.LineSpectra(masses) if channel == "line" else limits.ChannelSpectra(table, channel, masses)
+    spectra = (
+        limits.LineSpectra(masses)
+        if channel == "line"
+        else limits.ChannelSpectra(table, channel, masses)
+    )
     diffuse, grid, rng = diffuse_sources(tmp_path), grid_at(width=6), np.random.default_rng(0)
     particle = {"channel": channel, "mass": f"{mass} GeV", "sigma_v": sigma_v, "table": table}
     found = []
@@ -43,10 +47,14 @@ def test_the_truth_lies_within_the_contour(tmp_path, channel, mass, sigma_v, sca
         dwarfs = []
         for name, log10_j in ("a", 19.0), ("b", 18.7):
             true_j = rng.normal(log10_j, ERROR)
-            source = emission.dark_matter_source(name, PLACE, log10_j=true_j, scale_angle=scale_angle, **particle)
+            source = emission.dark_matter_source(
+                name, PLACE, log10_j=true_j, scale_angle=scale_angle, **particle
+            )
             field = simulated_field([*diffuse, source], grid, seed=int(rng.integers(2**31)))
             stand_in = trial_source(field, name, field.center, 1e-15)
-            stand_in = replace(stand_in, spectrum=stand_in.spectrum.changed("free", {"Prefactor": True}))
+            stand_in = replace(
+                stand_in, spectrum=stand_in.spectrum.changed("free", {"Prefactor": True})
+            )
             procedure = templatefit.Procedure(optimize=None, find_sources=None)
             fit = templatefit.fit_template_model(field, [*diffuse, stand_in], procedure)
             dwarf = limits.Dwarf(name, log10_j, ERROR, ERROR, scale_angle)
@@ -54,6 +62,8 @@ def test_the_truth_lies_within_the_contour(tmp_path, channel, mass, sigma_v, sca
         found.append(limits.likelihood_limits(dwarfs, spectra, plain=True).excess)
     inside = np.mean([is_inside(excess, mass, sigma_v) for excess in found])
     ts, *ratios = np.median([(e.ts, e.mass / mass, e.strength / sigma_v) for e in found], axis=0)
-    print(f"\n>> {channel}, {scale_angle=}: inside {inside:.2f}, TS {ts:.0f}, best over true {np.round(ratios, 3)}")
+    print(
+        f"\n>> {channel}, {scale_angle=}: inside {inside:.2f}, TS {ts:.0f}, best over true {np.round(ratios, 3)}"
+    )
     assert inside > 0.95 - 2 * np.sqrt(0.05 * 0.95 / skies)
     assert ratios == pytest.approx([1, 1], abs=0.15)

@@ -90,11 +90,9 @@ def parse_ecsv(text: str) -> "Table":
         raise InputError(f"it is not valid ECSV: {error}") from error
 
 
-def read_numbers(path: str | Path, columns: int = 1, titles: tuple[str, ...] = ()) -> Floats:
+def read_numbers(path: str | Path, columns: int = 1) -> Floats:
     """The rows of `read_table`, for a table in which nothing has a unit."""
-    table = read_table(path, columns)
-    named = titles and table.require_titles(*(f"{title}.*" for title in titles))
-    return table.rows[:, named] if named else table.rows
+    return read_table(path, columns).rows
 
 
 def read_table(path: str | Path, columns: int = 1) -> NumberTable:
