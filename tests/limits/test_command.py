@@ -22,7 +22,7 @@ def config(tmp_path):
     madhat_files.write_pmf(
         tmp_path / "pmf1b.dat", np.array([[each.background.total] for each in dwarfs])
     )
-    madhat_files.write_dwarf_names(tmp_path / "dwarf_ids.tsv", ["Alpha I", "=Beta", "Gamma"])
+    madhat_files.write_dwarf_names(tmp_path / "dwarf_ids.tsv", ["Alpha, #1", "=Beta", "Gamma"])
     (tmp_path / "set.dat").write_text("# ID J + -\n1 19 0.2 0.3\n2 18.5 0 0")
     np.savetxt(tmp_path / "model.dat", [[100, 10, *HARD / HARD.sum()]])
     return {
@@ -36,7 +36,7 @@ def config(tmp_path):
 def test_one_mass_by_both_methods_and_for_decay(cli, config):
     result = cli.result("limits", config, "--workers", 1)
     [limit] = result["limits"]
-    assert [each["name"] for each in limit["dwarfs"]] == ["Alpha_I (ID 1)", "_Beta (ID 2)"]
+    assert [each["name"] for each in limit["dwarfs"]] == ["Alpha_#1 (ID 1)", "_Beta (ID 2)"]
     assert sum(each["share"] for each in limit["dwarfs"]) == pytest.approx(1)
     assert list(limit["expected"].values()) == sorted(limit["expected"].values())
     assert any("typical" in note for note in result["notes"])

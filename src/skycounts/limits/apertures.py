@@ -59,7 +59,7 @@ class ApertureCounts(DwarfData):
     def notes(self) -> list[str]:
         reach = np.minimum(self.observed, self.pmf.shape[1] - 1)
         chances = np.where(reach == self.observed, self.pmf[np.arange(len(reach)), reach], 0)
-        if chances.all():
+        if chances.all() or self.smooth:  # a model of the background knows more than its samples
             return []
         bins = ", ".join(str(index + 1) for index in np.flatnonzero(chances == 0))
         return [

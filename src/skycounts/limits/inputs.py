@@ -102,7 +102,9 @@ def dwarf_from_photons(
             dwarf, edges, instrument, center, samples.sampling.aperture_radius, decay
         )
     pmf = samples.histograms / len(samples.counts)
-    smooth = background.without_sources() if isinstance(background, PoissonMixture) else None
+    smooth = None
+    if isinstance(background, PoissonMixture) and not ideal:
+        smooth = background.without_sources()
     return ApertureCounts(dwarf, edges, response, samples.observed, pmf, background, smooth)
 
 

@@ -142,7 +142,8 @@ def count_ratios(ratios: Floats, weights: Floats, nodes: Floats, histograms: Flo
             lower, upper = ratio / nodes[0], 0.0
         else:
             below = min(int(math.log(ratio / nodes[0]) / STEP), len(nodes) - 2)
-            upper = min((ratio - nodes[below]) / (nodes[below + 1] - nodes[below]), 1.0)
+            upper = (ratio - nodes[below]) / (nodes[below + 1] - nodes[below])
+            upper = min(max(upper, 0.0), 1.0)
             lower = 1 - upper
         for column in range(weights.shape[1]):
             histograms[below, column] += lower * weights[row, column]

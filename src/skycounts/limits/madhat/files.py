@@ -204,6 +204,6 @@ def write_pmf(path: Path, pmf: Floats) -> None:
 
 
 def write_dwarf_names(path: Path, names: Sequence[str]) -> None:
-    words = [re.sub(r'^[=+@-]+|[\s"]+', "_", name) for name in names]  # one cell, and no formula
+    words = [re.sub(r'^[=+@-]+|[\s",;]+', "_", name) for name in names]  # one cell, and no formula
     lines = [f"{number}\t{word}\n" for number, word in enumerate(words, 1)]
     path.write_text("".join(["#ID\tDwarf Name\n", *lines]), encoding="utf-8")
