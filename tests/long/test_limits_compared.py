@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 from astropy import units as u
 from astropy.coordinates import SkyCoord
-from mock_dwarfs import p_values
 from shared_data import SHARED, needs_data
 
 from skycounts import backgrounds, emission, lat, limits, sky, templatefit
 from skycounts.emission.sources.source import catalog_sources, galactic_source, isotropic_source
+from skycounts.limits.calibrated.construction import node_of
 from skycounts.limits.calibrated.stack import Calibrated
 from skycounts.limits.madhat.stack import Madhat
 from skycounts.limits.signal import Signals
@@ -27,7 +27,7 @@ LAT = SHARED / "data/lat"
 BINS = sky.EnergyBins.logarithmic("1 GeV", "100 GeV", 16)
 CENTERS = (260.05, 57.92), (132.87, 63.13), (53.92, -54.05)  # Draco, Ursa Major II, Reticulum II
 TRIALS, STACKED, POSITIONS, INJECTIONS = 200, 3, 200, 10
-STRENGTHS = 1e-26, 4e-26  # for 14 years: near the limits, and well above them
+STRENGTHS = 2e-26, 8e-26  # for 14 years: near the limits, and well above them
 
 
 @cache
@@ -131,7 +131,7 @@ def with_signals(data, counts, rng):
 
 
 def trial(stacked, strengths, rng):
-    """For each method: whether p < 0.05, the limit, and how often it covers each strength."""
+    """For each method: whether p < 0.05 (for MADHAT), the limit, and how often it covers each strength."""
     found, injected = {}, np.repeat(strengths, INJECTIONS)[:, None]
     for method in "likelihood", "calibrated", "madhat":
         dwarfs = [position[method] for position in stacked]
@@ -152,22 +152,32 @@ def trial(stacked, strengths, rng):
         stack = Calibrated(mocks=4000, seed=int(rng.integers(2**31))).stack(many)
         result = stack.construction(signals, range(len(many)))
         covered = (result.limits[1:] >= injected[:, 0]).reshape(len(strengths), -1).mean(axis=1)
-        found[method] = p_values(result, len(result.limits))[0] < 0.05, result.limits[0], *covered
+        found[method] = np.nan, result.limits[0], *covered
     return found
+
+
+def false_alarms(dwarfs, limit, rng):
+    """The share of 4,000 stacks with p < 0.05. Few trials would leave it far more uncertain."""
+    node, scores = node_of(limit / 2), []
+    for data in dwarfs:
+        experiment = data.skies(4000, rng).experiment(Signals([data], shared()[0]).at(0)[0])
+        scores.append(experiment.scores(range(node, node + 1)).table[0][experiment.outcomes])
+    alarms = []
+    for _ in range(4000):
+        stacked = [scores[row] for row in rng.choice(len(scores), STACKED, replace=False)]
+        null = sum(rng.choice(values[1:], 2000) for values in stacked)
+        alarms.append(np.mean(null >= sum(values[0] for values in stacked)) < 0.05)
+    return np.array(alarms)
 
 
 def compare(label, pool, strengths):
     rng, table = np.random.default_rng(1), {}
-    order = np.resize(
-        rng.permutation(len(pool)), (TRIALS * STACKED) // len(pool) * len(pool) + len(pool)
-    )
-    order = np.concatenate([rng.permutation(part) for part in order.reshape(-1, len(pool))])
-    trials = [
-        trial([pool[i] for i in rows], strengths, rng)
-        for rows in order[: TRIALS * STACKED].reshape(-1, STACKED)
-    ]
+    rows = [rng.choice(len(pool), STACKED, replace=False) for _ in range(TRIALS)]
+    trials = [trial([pool[row] for row in chosen], strengths, rng) for chosen in rows]
     for method in trials[0]:
         alarms, found, *covered = np.transpose([one[method] for one in trials])
+        if method != "madhat":
+            alarms = false_alarms([position[method] for position in pool], np.median(found), rng)
         table[method] = alarms.mean(), np.median(found), np.mean(covered, axis=1)
         print(f"\n>> {label}, {method}: p < 0.05 in {alarms.mean():.3f}; median limit", end=" ")
         print(
@@ -197,4 +207,4 @@ def test_simulated_skies_of_14_years(unresolved, clouds):
 def test_real_blank_positions():
     photons = sky.read_photons(LAT / "km3-field/PH*", energy=[1, 100] * u.GeV, max_zenith=90)
     pool = list(positions(photons, (94.3, -7.8), 1e11, POSITIONS))
-    compare("real", pool, [5 * strength for strength in STRENGTHS])
+    compare("real", pool, [10 * strength for strength in STRENGTHS])
