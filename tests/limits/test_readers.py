@@ -150,8 +150,7 @@ def test_the_catalogue_and_its_samples():
     assert (reticulum.name, reticulum.reference) == ("Reticulum II", "Pace & Strigari 2019")
     assert len(catalog.dwarfs("classical")) == 8
     sizes = [len(catalog.dwarfs(name)) for name in ("ultra-faint", "measured", "all")]
-    print(">>", sizes)
-    assert sizes == sorted(sizes)
+    assert sizes == [22, 33, 45]
     other = limits.DwarfCatalog(LVDB / "dwarf_mw.csv", reference="Geringer-Sameth")
     assert other.dwarfs("Segue 1")[0].dwarf.log10_j == pytest.approx(19.36, abs=0.01)
     with pytest.raises(InputError, match="no one J-factor"):
