@@ -76,12 +76,17 @@ class CalibratedStack(Stack):
         rows = [row for row, signal in enumerate(signals) if signal.any()]
         found, joint = self.construction(signals, rows), JointLikelihood(self._dwarfs, signals)
         # Looking for a signal, the score is taken at half of the median limit.
-        node = np.searchsorted(found.strengths[:-1], found.bands["median"] / 2)
-        total, variances = np.zeros(len(self._for_p[0])), []
+        node, median = np.searchsorted(found.strengths[:-1], found.bands["median"] * np.r_[0.5, 1])
+        total, gains = np.zeros(len(self._for_p[0])), []
         for row, experiment, scores in zip(rows, found.experiments, found.scores, strict=True):
             by_sky = scores.table[node].take(experiment.outcomes)
             total += by_sky.take(self._for_p[row])
-            variances.append(by_sky[self._skies[row].n_observed :].var() + 1e-300)
+            # A dwarf's share is how far a signal at the median limit raises its score.
+            pool = experiment.outcomes[self._skies[row].n_observed :]
+            gain = (
+                scores.values[median] @ scores.chances[median] - scores.table[median, pool].mean()
+            )
+            gains.append(max(gain, 1e-300))
         order = np.argsort(total)
         local, ordered = np.empty(len(total), np.float32), total[order]
         local[order] = 1 - np.searchsorted(ordered, ordered - 1e-9 * abs(ordered)) / len(total)
@@ -89,7 +94,7 @@ class CalibratedStack(Stack):
 
         nothing = [None] * len(rows)
         alone, without = (found.alone(), found.without()) if detailed else (nothing, nothing)
-        shares = np.divide(variances, sum(variances))
+        shares = np.divide(gains, sum(gains))
         pulls = [experiment.pull for experiment in found.experiments]
         low = "the counts fluctuated low, so the limit is held at its expected 16% quantile."
         return MassLimit(

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogLocator
 
 from skycounts.core.arrays import Floats
 from skycounts.limits.curves import Curve
@@ -17,6 +19,14 @@ LABELS = {
     "lifetime_s": "lifetime (s)",
     "phi_pp_cm3_per_s_gev2": "Phi_PP (cm³ / s / GeV²)",
 }
+
+
+def _log_axis(axis: Axis) -> None:
+    """Call it after drawing. Where the data span few decades, it gets more ticks."""
+    log_axis(axis)
+    low, high = axis.get_view_interval()
+    if high < 50 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 3) if high > 15 * low else (1, 2, 5)))
 
 
 def _values(limits: Limits, strengths: Iterable[float | None]) -> Floats:
@@ -55,8 +65,8 @@ def draw_limits(axes: Axes, methods: Sequence[Limits], curves: Mapping[str, Curv
         axes.plot(*curve, "-.", color=color(index), label=literal(label))
     if not first.decay:
         axes.axhline(THERMAL_RELIC, color="#666666", ls="--", label="thermal relic")
-    log_axis(axes.xaxis)
-    log_axis(axes.yaxis)
+    _log_axis(axes.xaxis)
+    _log_axis(axes.yaxis)
     axes.set(ylabel=LABELS[first.quantity], xlim=(across[0] / 1.2, across[-1] * 1.2))
     axes.legend(loc="upper right" if first.decay else "upper left", fontsize="small")
 
@@ -66,7 +76,7 @@ def draw_p_values(axes: Axes, methods: Sequence[Limits]) -> None:
     for index, limits in enumerate(methods):
         rows = sorted((row.mass, row.p_value.value) for row in limits.by_mass if row.p_value)
         axes.plot(*np.transpose(rows), **_style(index, len(rows)))  # type: ignore[arg-type]
-    log_axis(axes.xaxis)
+    _log_axis(axes.xaxis)
     log_axis(axes.yaxis)
     axes.set(xlabel="mass (GeV)", ylabel="local p", ylim=(min(axes.get_ylim()[0], 0.008), 1.3))
 
@@ -74,7 +84,7 @@ def draw_p_values(axes: Axes, methods: Sequence[Limits]) -> None:
 def draw_ts(axes: Axes, excess: Excess) -> None:
     """TS against mass."""
     axes.plot(excess.masses, excess.ts_by_mass, **_style(0, len(excess.masses)))  # type: ignore[arg-type]
-    log_axis(axes.xaxis)
+    _log_axis(axes.xaxis)
     axes.set(xlabel="mass (GeV)", ylabel="TS")
 
 
@@ -86,9 +96,9 @@ def draw_contours(axes: Axes, limits: Limits, excess: Excess) -> None:
         axes.fill_between(excess.masses, low, high, **shade)  # type: ignore[arg-type]
     axes.plot(excess.mass, _values(limits, [excess.strength]), "k+", ms=10, label="best")
     if len(excess.masses) > 1 and np.divide(*axes.get_xlim()[::-1]) > 10:
-        log_axis(axes.xaxis)
-    log_axis(axes.yaxis)
-    ends = _values(limits, [excess.strength]) * [0.3, 3]
+        _log_axis(axes.xaxis)
+    _log_axis(axes.yaxis)
+    ends = _values(limits, [excess.strength]) * [0.5, 2]
     axes.set_ylim(min(axes.get_ylim()[0], ends[0]), max(axes.get_ylim()[1], ends[1]))
     axes.set(xlabel="mass (GeV)", ylabel=LABELS[limits.quantity])
     axes.legend(loc="upper left", fontsize="small")
@@ -112,6 +122,6 @@ def draw_dwarf_limits(axes: Axes, limits: Limits, rows: Sequence[int]) -> None:
     axes.axvline(_values(limits, [limits.headline.strength])[0], color="black", label="all")
     axes.plot(_values(limits, (d.alone for d in dwarfs)), places, "o", ms=4, label="alone")
     axes.plot(_values(limits, (d.without for d in dwarfs)), places, "x", ms=5, label="without it")
-    log_axis(axes.xaxis)
+    _log_axis(axes.xaxis)
     axes.set(xlabel=LABELS[limits.quantity], ylim=(len(rows) - 0.5, -0.5))
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.99), ncols=3, frameon=False)
