@@ -131,7 +131,7 @@ def with_signals(data, counts, rng):
 
 
 def trial(stacked, strengths, rng):
-    """For each method: whether p < 0.05 (for MADHAT), the limit, and how often it covers each strength."""
+    """For each method: whether p < 0.05 (or NaN), the limit, and its coverage of each strength."""
     found, injected = {}, np.repeat(strengths, INJECTIONS)[:, None]
     for method in "likelihood", "calibrated", "madhat":
         dwarfs = [position[method] for position in stacked]
@@ -179,10 +179,8 @@ def compare(label, pool, strengths):
         if method != "madhat":
             alarms = false_alarms([position[method] for position in pool], np.median(found), rng)
         table[method] = alarms.mean(), np.median(found), np.mean(covered, axis=1)
-        print(f"\n>> {label}, {method}: p < 0.05 in {alarms.mean():.3f}; median limit", end=" ")
-        print(
-            f"{np.median(found):.2e}; coverage {np.round(table[method][2], 3)}; {len(pool)} positions"
-        )
+        print(f"\n>> {label}, {len(pool)} positions, {method}:", end=" ")
+        print("p < 0.05 in {:.3f}; median limit {:.2e}; coverage {}".format(*table[method]))
     error = np.sqrt(0.05 * 0.95 / TRIALS)
     for method in "likelihood", "calibrated":
         assert table[method][0] < 0.05 + 2.5 * error

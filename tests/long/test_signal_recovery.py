@@ -62,8 +62,7 @@ def test_the_truth_lies_within_the_contour(tmp_path, channel, mass, sigma_v, sca
         found.append(limits.likelihood_limits(dwarfs, spectra, plain=True).excess)
     inside = np.mean([is_inside(excess, mass, sigma_v) for excess in found])
     ts, *ratios = np.median([(e.ts, e.mass / mass, e.strength / sigma_v) for e in found], axis=0)
-    print(
-        f"\n>> {channel}, {scale_angle=}: inside {inside:.2f}, TS {ts:.0f}, best over true {np.round(ratios, 3)}"
-    )
+    print(f"\n>> {channel}, {scale_angle=}: inside {inside:.2f}, TS {ts:.0f},", end=" ")
+    print("best over true", np.round(ratios, 3))
     assert inside > 0.95 - 2 * np.sqrt(0.05 * 0.95 / skies)
     assert ratios == pytest.approx([1, 1], abs=0.15)
