@@ -140,3 +140,54 @@ def test_a_confidence_that_the_power_constraint_cannot_serve(cli, config):
 def test_a_first_dwarf_with_slips_is_not_taken_for_titles(cli, config, tmp_path):
     (tmp_path / "set.dat").write_text("Draco 18.8 +0.1 ?\n2 18.5 0 0")
     assert "line 1: 'Draco'" in cli.error("limits", config)
+
+
+def test_dwarfs_by_name_find_their_rows_in_the_files(cli, config, tmp_path):
+    (tmp_path / "set.dat").write_text("2 18.5 0.1 0.1")
+    (tmp_path / "dwarfs.csv").write_text("name,log10_j,error\nbeta,18.5,0.1")
+    config["method"] = "madhat"
+    [by_id] = cli.result("limits", config)["limits"]
+    for dwarfs in "dwarfs.csv", [{"name": "Beta I", "log10_j": 18.5, "error": 0.1}]:
+        [by_name] = cli.result("limits", config | {"dwarfs": dwarfs}, "--overwrite")["limits"]
+        assert by_name["sigma_v_cm3_per_s"] == by_id["sigma_v_cm3_per_s"]
+    cli.out = tmp_path / "refused"
+    assert "given twice" in cli.error("limits", config | {"dwarfs": ["set.dat", "dwarfs.csv"]})
+    (tmp_path / "dwarfs.csv").write_text("name,log10_j,error\nGama,18.5,0.1")
+    assert "Did you mean 'Gamma'?" in cli.error("limits", config | {"dwarfs": "dwarfs.csv"})
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("dwarfs", "count"),
+    [(["Draco", "Reticulum II"], 2), ("dwarf_mw.csv", 43), ("j_factor.csv", 43)],
+)
+def test_the_catalogue_on_madhats_files(cli, dwarfs, count):
+    folder = SHARED / "published/dwarf-catalogs/lvdb"
+    config = {
+        "dwarfs": str(folder / dwarfs) if isinstance(dwarfs, str) else dwarfs,
+        "data": {
+            "observed": str(DWARFS / "PMFdata/nobs1b.dat"),
+            "pmf": str(DWARFS / "PMFdata/pmf1b.dat"),
+        },
+        "mocks": 2000,
+    }
+    result = cli.result("limits", config | ({"dwarf_catalog": str(folder)} if count == 2 else {}))
+    assert result["n_dwarfs"] == count
+    assert all(dwarf["reference"] for dwarf in result["dwarfs"])
+    assert (count == 2) != any("lack them: Aquarius III, Leo VI" in n for n in result["notes"])
+
+
+def test_a_strong_signal_is_reported_at_its_own_mass(cli, config, tmp_path):
+    data = madhat_files.read_madhat(tmp_path / "nobs.dat", tmp_path / "pmf.dat")
+    masses = np.array([10, 30, 100, 300])
+    shares = np.exp(-np.geomspace(1, 75, 16) / (0.1 * masses[:, None])) * 0.8 ** np.arange(16)
+    shares /= shares.sum(axis=1, keepdims=True)
+    np.savetxt(tmp_path / "model.dat", np.c_[masses, np.ones(4), shares])
+    observed = data.observed + np.outer([1500, 500, 0], shares[2]).astype(int)
+    madhat_files.write_observed(tmp_path / "nobs.dat", observed, data.exposure)
+    result = cli.result("limits", config | {"method": ["calibrated", "madhat"]})
+    ours, theirs = result["answer"].splitlines()
+    assert "There is an excess" in ours
+    assert "It fits 100 GeV" in ours
+    assert "local p < " in ours
+    assert "at 100 GeV, has a local p < 1e-14" in theirs

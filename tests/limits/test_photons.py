@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ from astropy import units as u
 from shared_data import SHARED, needs_data
 
 from skycounts import emission, lat, sky
+from skycounts.commands.limits.photon_job import DwarfJob
+from skycounts.limits.method import Method
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.photons.cuts import Cuts
 
@@ -141,7 +144,7 @@ def test_a_demo_run_can_be_exported(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_all_methods_find_a_dwarf_that_the_catalogue_lists(cli, tmp_path):
+def test_all_methods_find_a_dwarf_that_the_catalogue_lists(cli, tmp_path, monkeypatch):
     """A simulated signal at the place of a catalogue source, which is not simulated."""
     catalog, sigma_v = SHARED / "data/lat/4fgl/gll_psc_v35.fit.gz", 4e-23
     listed = sky.read_catalog(catalog)
@@ -158,6 +161,10 @@ def test_all_methods_find_a_dwarf_that_the_catalogue_lists(cli, tmp_path):
         "template": {"width": 9},
         "method": ["likelihood", "calibrated"],
     }
+    with monkeypatch.context() as patch:  # killed after the photons, it does not read them again
+        patch.setattr(Method, "limits", Mock(side_effect=KeyboardInterrupt))
+        assert cli("limits", cli.write(config), "--out", cli.out).exit_code == 130
+    monkeypatch.setattr(DwarfJob, "__call__", None)
     result = cli.result("limits", config)
     assert any(f"error circle of {listed.names[row]}" in note for note in result["notes"])
     for found in result["results"]:

@@ -1,6 +1,7 @@
 """The titles of columns, and the units that they state."""
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 
 from skycounts.core.units import parse_unit
@@ -47,10 +48,15 @@ def title_cells(line: str) -> list[str]:
     return words
 
 
+@lru_cache(1000)  # astropy takes milliseconds to refuse a word
+def _is_unit(text: str) -> bool:
+    return not text or parse_unit(text) is not None
+
+
 def units_in_row(cells: list[str]) -> list[str] | None:
     """The units, if these cells are a row of them."""
     units = [re.sub(r"^-*$|^[(\[]-*[)\]]$|^[(\[](.*)[)\]]$", r"\1", cell) for cell in cells]
-    known = all(not unit or parse_unit(unit) is not None for unit in units)
+    known = all(map(_is_unit, units))
     return units if known and units_named(" , ".join(units)) else None
 
 

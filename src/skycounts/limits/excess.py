@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from skycounts.core.arrays import Floats
 from skycounts.core.parallel.threads import thread_map
 from skycounts.emission.dark_matter.spectra import Spectra
 from skycounts.limits.dwarfs import DwarfData
-from skycounts.limits.likelihood.joint import JointLikelihood
+from skycounts.limits.likelihood.joint import JointLikelihood, interval
 from skycounts.limits.signal import Signals
 
 _MASSES = 20  # in each pass
@@ -33,14 +34,27 @@ class Excess:
     ts_by_dwarf: Floats  # each dwarf's part of `ts`
 
 
+class _AtMass(NamedTuple):
+    ts: float
+    strengths: Floats
+    log_likelihood: Floats
+    ts_by_dwarf: Floats
+
+
+def _at_mass(dwarfs: Sequence[DwarfData], signals: Sequence[Floats]) -> _AtMass:
+    joint, by_dwarf = JointLikelihood(dwarfs, signals), np.zeros(len(dwarfs))
+    by_dwarf[joint.rows] = 2 * joint.by_dwarf[:, joint.total.argmax()]
+    return _AtMass(joint.ts, joint.strengths, joint.total, by_dwarf)
+
+
 def measure_excess(dwarfs: Sequence[DwarfData], spectra: Spectra) -> Excess:
     """Where the spectra are known between their masses, the scan closes in on the best one."""
-    scanned: dict[float, JointLikelihood] = {}
+    scanned: dict[float, _AtMass] = {}
 
     def scan(some: Spectra | None) -> Floats:
         if some:
             signals = Signals(dwarfs, some)
-            joints = thread_map(lambda i: JointLikelihood(dwarfs, signals.at(i)), signals.visible)
+            joints = thread_map(lambda i: _at_mass(dwarfs, signals.at(i)), signals.visible)
             scanned.update(zip(some.masses[signals.visible].tolist(), joints, strict=True))
         return np.array(sorted(scanned))
 
@@ -59,22 +73,22 @@ def measure_excess(dwarfs: Sequence[DwarfData], spectra: Spectra) -> Excess:
     joints = [scanned[mass] for mass in masses]
     ts = np.array([joint.ts for joint in joints])
     best = joints[int(ts.argmax())]
-    node, by_dwarf = best.total.argmax(), np.zeros(len(dwarfs))
-    by_dwarf[best.rows] = 2 * best.by_dwarf[:, node]
 
     def inside(fall: float) -> Floats:
-        return np.array([joint.interval(joint.total, best.ts / 2 - fall) for joint in joints])
+        return np.array(
+            [interval(j.strengths, j.log_likelihood, best.ts / 2 - fall) for j in joints]
+        )
 
     fine = np.geomspace(masses[0], masses[-1], 20_000)
     likely = [*fine[np.interp(np.log(fine), np.log(masses), ts) > best.ts - 1], masses[ts.argmax()]]
     return Excess(
         best.ts,
         float(masses[ts.argmax()]),
-        float(best.strengths[node]),
+        float(best.strengths[best.log_likelihood.argmax()]),
         (float(min(likely)), float(max(likely))),
         (float(np.nanmin(inside(0.5))), float(np.nanmax(inside(0.5)))),
         masses,
         ts,
         {percent: inside(fall) for percent, fall in _FALLS.items()},
-        by_dwarf,
+        best.ts_by_dwarf,
     )

@@ -10,7 +10,7 @@ from astropy import units as u
 from astropy.table import Table
 
 from skycounts.commands.limits.dwarf_sources import Measurements, measure_dwarfs
-from skycounts.commands.limits.settings import LimitsConfig, SpectrumSettings
+from skycounts.commands.limits.settings import SpectrumSettings, TableLimitsConfig
 from skycounts.commands.run import Outcome, start_run
 from skycounts.core.errors import InputError, about
 from skycounts.emission.dark_matter.spectra import ChannelSpectra, LineSpectra, Spectra
@@ -23,7 +23,7 @@ from skycounts.report.limits.limits import limits_report
 
 
 def run_limits(
-    config: LimitsConfig, out: Path, overwrite: bool = False, scheduler: str | None = None
+    config: TableLimitsConfig, out: Path, overwrite: bool = False, scheduler: str | None = None
 ) -> Outcome:
     with start_run("limits", config, out, overwrite) as run:
         decay, methods = config.process == "decay", config.methods()

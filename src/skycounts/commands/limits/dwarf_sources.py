@@ -1,7 +1,8 @@
 """From the keys of a configuration to the data of each dwarf."""
 
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -9,19 +10,23 @@ from pathlib import Path
 from skycounts.commands.limits.dwarf_settings import MadhatFiles, NamedDwarf, PlacedDwarf
 from skycounts.commands.limits.settings import (
     FileLimitsConfig,
-    LimitsConfig,
     PhotonLimitsConfig,
     TableLimitsConfig,
-    is_incomplete,
 )
 from skycounts.commands.run import Run
-from skycounts.core.errors import InputError, about
-from skycounts.limits.catalog import DWARFS, J_FACTORS, DwarfCatalog
-from skycounts.limits.dwarfs import Dwarf, DwarfData, require_distinct
+from skycounts.core.errors import InputError, about, unknown
+from skycounts.core.text_tables import read_text
+from skycounts.limits.catalog import DWARFS, J_FACTORS, SAMPLES, DwarfCatalog
+from skycounts.limits.dwarfs import Dwarf, DwarfData, name_key, require_distinct
 from skycounts.limits.inputs import dwarfs_from_madhat
 from skycounts.limits.likelihood.tables import dwarf_from_table
 from skycounts.limits.listing import ListedDwarf, listed_dwarf, require_apart
-from skycounts.limits.madhat.files import read_dwarf_names, read_dwarf_set, read_madhat
+from skycounts.limits.madhat.files import (
+    read_dwarf_names,
+    read_dwarf_set,
+    read_madhat,
+    read_observed,
+)
 from skycounts.limits.response import TYPICAL
 from skycounts.sky.targets import Target, read_targets
 
@@ -37,20 +42,27 @@ class Measurements:
     simulated: bool = False
 
 
-def measure_dwarfs(config: LimitsConfig, run: Run, scheduler: str | None) -> Measurements:
+def measure_dwarfs(config: TableLimitsConfig, run: Run, scheduler: str | None) -> Measurements:
     """What can be refused is refused before any photon is read."""
-    found = Measurements()
-    if isinstance(config, FileLimitsConfig):
-        _add_madhat(found, config, config.data, config.dwarfs)
-        return found
-    listed = list(_listed(config, found.notes))
-    if files := config.madhat:
-        if not files.names:
-            raise InputError("madhat.names: give it, so that no dwarf can be counted twice.")
-        _add_madhat(found, config, files, files.dwarfs)
-    from_files = [data.dwarf for kinds in found.dwarfs for data in [*kinds.values()][:1]]
-    require_distinct([*(entry.dwarf for entry in listed), *from_files])
+    found, in_samples = Measurements(), set[str]()
+    stored = config.data if isinstance(config, FileLimitsConfig) else None
+    sets = [e for e in config.dwarfs if stored and isinstance(e, Path) and _is_a_set(e)]
+    listed = list(_listed(config, sets, in_samples, found.notes))
+    from_files = []
+    if stored:
+        by_name = [entry.dwarf for entry in listed if not entry.profile]
+        listed = [entry for entry in listed if entry.profile]
+        named = _by_id(stored, by_name, in_samples, found.notes)
+        from_files += [(stored, named)] * bool(named) + [(stored, _set(stored, e)) for e in sets]
+    if config.madhat:
+        from_files.append((config.madhat, _set(config.madhat, config.madhat.dwarfs)))
+    if listed and not all(files.names for files, _ in from_files):
+        raise InputError("give the `names` of MADHAT's dwarfs, so that none can be counted twice.")
+    by_id = [dwarf for _, dwarfs in from_files for dwarf in dwarfs.values()]
+    require_distinct([*(entry.dwarf for entry in listed), *by_id])
     require_apart([entry.target for entry in listed], _SAME_PLACE)
+    for files, dwarfs in from_files:
+        _add_madhat(found, config, files, dwarfs)
 
     tables: dict[Path, Dwarf] = {}
     for dwarf, _, profile in listed:
@@ -72,39 +84,46 @@ def measure_dwarfs(config: LimitsConfig, run: Run, scheduler: str | None) -> Mea
     return found
 
 
-def _listed(config: TableLimitsConfig, notes: list[str]) -> Iterator[ListedDwarf]:
-    @cache
-    def catalog(path: Path | None = None) -> DwarfCatalog:
-        folder = config.dwarf_catalog or Path()
-        path = path or folder / DWARFS
-        beside = path.with_name(J_FACTORS)
-        j_factors = folder / J_FACTORS if config.dwarf_catalog and not beside.exists() else beside
-        return DwarfCatalog(path, j_factors, config.j_reference)
+def _listed(
+    config: TableLimitsConfig, skipped: Sequence[Path], in_samples: set[str], notes: list[str]
+) -> Iterator[ListedDwarf]:
+    """`in_samples` gets the names of those that came with a whole sample."""
 
-    def from_catalog(name: str, path: Path | None = None) -> list[ListedDwarf]:
+    @cache
+    def catalog(table: Path | None = None) -> DwarfCatalog:
+        def file(name: str) -> Path:
+            beside = table.with_name(name) if table else Path()
+            folder = config.dwarf_catalog
+            return folder / name if folder and not beside.is_file() else beside
+
+        dwarfs = table if table and table.name != J_FACTORS else file(DWARFS)
+        return DwarfCatalog(dwarfs, file(J_FACTORS), config.j_reference)
+
+    def from_catalog(name: str, table: Path | None = None) -> list[ListedDwarf]:
         if config.process == "decay":
             raise InputError("the catalogue has no D-factors. For decay, give each in log10_j.")
-        return catalog(path).dwarfs(name)
+        found = catalog(table).dwarfs(name)
+        in_samples.update(dwarf.name for dwarf, *_ in found if name.lower() in SAMPLES)
+        return found
 
     for entry in config.dwarfs:
         if isinstance(entry, str):
             yield from from_catalog(entry)
-        elif isinstance(entry, Path):
-            if entry.name == J_FACTORS:
-                entry = entry.with_name(DWARFS)
+        elif isinstance(entry, NamedDwarf):
+            place = catalog().target(entry.name) if config.needs_catalog(entry) else None
+            known = from_catalog(entry.name)[0].dwarf if entry.log10_j is None else None
+            yield _single(entry, place, known, config.exact_j)
+        elif entry.name == J_FACTORS:
+            yield from from_catalog("all", entry)
+        elif entry not in skipped:
             targets = read_targets(entry, positions=False)
             if {"key", "host"} <= set(cells := targets[0].columns) and "log10_j" not in cells:
-                yield from (sample := from_catalog("all", entry))
-                kept = {dwarf.name for dwarf, *_ in sample}
-                if others := ", ".join(t.name for t in targets if t.name not in kept):
+                yield from from_catalog("all", entry)
+                if others := ", ".join(t.name for t in targets if t.name not in in_samples):
                     notes.append(f"Left out, for want of one J-factor or for an overlap: {others}.")
             else:
                 with about(entry):
                     yield from (listed_dwarf(row, entry.parent, config.exact_j) for row in targets)
-        else:
-            place = catalog().target(entry.name) if is_incomplete(entry) else None
-            known = from_catalog(entry.name)[0].dwarf if entry.log10_j is None else None
-            yield _single(entry, place, known, config.exact_j)
 
 
 def _single(
@@ -125,9 +144,46 @@ def _single(
     return listed_dwarf(target, exact_j=exact)
 
 
-def _add_madhat(found: Measurements, config: LimitsConfig, files: MadhatFiles, rows: Path) -> None:
-    kinds = {method.takes[-1] for method in config.methods()}
-    listed = read_dwarf_set(rows, read_dwarf_names(files.names) if files.names else None)
+def _is_a_set(path: Path) -> bool:
+    """One of MADHAT's, by ID, and not a table with a column of names."""
+    if {".fits", ".fit"} & set(path.suffixes):
+        return False
+    with about(path):
+        lines = [line for line in read_text(path).splitlines() if line.strip()]
+    first = next((row for row, line in enumerate(lines) if not line.startswith("#")), 0)
+    titles = " ".join(lines[max(first - 1, 0) : first + 1])
+    has_words = bool(lines) and bool(re.search("[A-Za-z]{2}", lines[-1].partition("#")[0]))
+    return not (has_words and re.search(r"(?i)\b(name|key|dwarf|galaxy)\b", titles))
+
+
+def _set(files: MadhatFiles, path: Path) -> dict[int, Dwarf]:
+    return read_dwarf_set(path, read_dwarf_names(files.names) if files.names else None)
+
+
+def _by_id(
+    files: MadhatFiles, dwarfs: Sequence[Dwarf], optional: set[str], notes: list[str]
+) -> dict[int, Dwarf]:
+    """Those that are `optional` are left out if the files lack them."""
+    if not dwarfs:
+        return {}
+    if not files.names:
+        raise InputError("dwarfs by name need data.names, a file with lines of ID and name.")
+    require_distinct(dwarfs)
+    names, count = read_dwarf_names(files.names), len(read_observed(files.observed)[0])
+    ids = {name_key(name): number for number, name in names.items() if number <= count}
+    absent = [dwarf.name for dwarf in dwarfs if name_key(dwarf.name) not in ids]
+    if needed := [name for name in absent if name not in optional]:
+        with about(files.names):
+            raise unknown("dwarf", needed[0], (names[number] for number in ids.values()))
+    if absent:
+        notes.append(f"Left out, because MADHAT's files lack them: {', '.join(absent)}.")
+    return {ids[name_key(dwarf.name)]: dwarf for dwarf in dwarfs if dwarf.name not in absent}
+
+
+def _add_madhat(
+    found: Measurements, config: TableLimitsConfig, files: MadhatFiles, listed: Mapping[int, Dwarf]
+) -> None:
+    kinds = sorted({method.takes[-1] for method in config.methods()})
     data = read_madhat(files.observed, files.pmf, files.total_pmf if "aperture" in kinds else None)
     if "aperture" in kinds:
         found.notes.append(TYPICAL)
@@ -140,7 +196,7 @@ def _add_madhat(found: Measurements, config: LimitsConfig, files: MadhatFiles, r
         setup = data.checked_setup(files.energy, files.aperture_radius)
     if not data.setup:
         found.notes.append(f"The files are taken to hold {setup}.")
-    with about(rows):
+    with about(files.observed):
         by_kind = [
             dwarfs_from_madhat(
                 data,

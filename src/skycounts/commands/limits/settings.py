@@ -15,7 +15,6 @@ from skycounts.commands.limits.dwarf_settings import (
     MadhatFiles,
     MadhatSet,
     NamedDwarf,
-    PlacedDwarf,
 )
 from skycounts.commands.settings.base import (
     Config,
@@ -28,6 +27,7 @@ from skycounts.commands.settings.base import (
 from skycounts.commands.settings.physics import GeV
 from skycounts.core.errors import InputError, about, unknown
 from skycounts.limits.calibrated.stack import Calibrated
+from skycounts.limits.catalog import DWARFS, J_FACTORS
 from skycounts.limits.likelihood.stack import Likelihood
 from skycounts.limits.madhat.stack import Madhat
 from skycounts.limits.method import Method
@@ -113,20 +113,12 @@ class LimitSettings(Config):
     @property
     def has_likelihoods(self) -> bool:
         """Whether the dwarfs' data allow the collaboration's method."""
-        return False
+        return True
 
     def methods(self) -> list[Method]:
         usual = Likelihood if self.has_likelihoods else Madhat if self.plain else Calibrated
         kinds = [METHODS[name] for name in dict.fromkeys(self.method or [usual.name])]
         return [kind(**{f.name: getattr(self, f.name) for f in fields(kind)}) for kind in kinds]
-
-
-class FileLimitsConfig(LimitSettings):
-    """Limits from MADHAT's files."""
-
-    dwarfs: InputFile
-    """Rows of ID, log10 J, its errors up and down, and optionally the NFW scale angle in deg."""
-    data: MadhatFiles
 
 
 class TableLimitsConfig(LimitSettings):
@@ -143,25 +135,43 @@ class TableLimitsConfig(LimitSettings):
     j_reference: str | None = None
     """Take the catalogue's J-factors from this paper, such as Geringer-Sameth."""
 
-    @property
-    def has_likelihoods(self) -> bool:
-        return True
-
     @model_validator(mode="wrap")
     @classmethod
     def _with_catalog(cls, content: Any, validate: Any) -> Any:
         config = validate(content)
-        named = any(isinstance(entry, str) or is_incomplete(entry) for entry in config.dwarfs)
-        if named and not config.dwarf_catalog and isinstance(content, dict):
+        if (
+            any(map(config.needs_catalog, config.dwarfs))
+            and not config.dwarf_catalog
+            and isinstance(content, dict)
+        ):
             return validate({**content, "dwarf_catalog": "data:lvdb"})
         return config
 
+    def needs_catalog(self, entry: str | Path | NamedDwarf) -> bool:
+        """For a J-factor, or for the one of the database's tables that is not beside the other."""
+        if isinstance(entry, Path):
+            pair = DWARFS, J_FACTORS
+            return entry.name in pair and not all(entry.with_name(name).is_file() for name in pair)
+        return isinstance(entry, str) or entry.log10_j is None
 
-def is_incomplete(entry: object) -> bool:
-    """Whether a single dwarf needs the catalogue."""
-    if not isinstance(entry, NamedDwarf):
-        return False
-    return entry.log10_j is None or not (entry.profile or isinstance(entry, PlacedDwarf))
+
+class FileLimitsConfig(TableLimitsConfig):
+    """Limits from MADHAT's files. `dwarfs` may also be one of its sets."""
+
+    data: MadhatFiles
+
+    @property
+    def has_likelihoods(self) -> bool:
+        return any(isinstance(entry, NamedDwarf) and entry.profile for entry in self.dwarfs)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_names(cls, content: Any, validate: Any) -> Any:
+        config = validate(content)
+        by_name = config.dwarf_catalog or not all(isinstance(d, Path) for d in config.dwarfs)
+        if by_name and not config.data.names and str(content["data"]["pmf"]).startswith("data:"):
+            return validate({**content, "data": {**content["data"], "names": "data:dwarf-ids"}})
+        return config
 
 
 class DwarfFieldSettings(FTSettings):
@@ -181,6 +191,11 @@ class PhotonLimitsConfig(TableLimitsConfig, ApertureConfig, SkyModelConfig):
     @property
     def has_likelihoods(self) -> bool:
         return bool(self.diffuse.galactic or self.diffuse.isotropic or self.model_xml)
+
+    def needs_catalog(self, entry: str | Path | NamedDwarf) -> bool:
+        """Also for a position."""
+        unplaced = type(entry) is NamedDwarf and not entry.profile
+        return unplaced or super().needs_catalog(entry)
 
     @property
     def kinds_of_data(self) -> set[str]:
@@ -204,10 +219,7 @@ class PhotonLimitsConfig(TableLimitsConfig, ApertureConfig, SkyModelConfig):
         return self
 
 
-LimitsConfig = FileLimitsConfig | TableLimitsConfig
-
-
-def read_limits_config(path: Path, seed: int | None = None) -> LimitsConfig:
+def read_limits_config(path: Path, seed: int | None = None) -> TableLimitsConfig:
     with about(path):
         content = read_yaml(path)
     data = content.get("data")

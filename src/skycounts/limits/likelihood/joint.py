@@ -45,24 +45,25 @@ class JointLikelihood:
         node = np.searchsorted(self.strengths[:-1], strength)
         return float(self.strengths[self._offsets[index] + self._best_j[index, node]])
 
-    def interval(self, curve: Floats, level: float) -> tuple[float, float]:
-        """The least and the greatest strength at which `curve` reaches `level`; NaN if none."""
-        if not len(above := np.flatnonzero(curve >= level)):
-            return math.nan, math.nan
-
-        def crossing(inside: int, outside: int) -> float:
-            share = (curve[inside] - level) / (curve[inside] - curve[outside])
-            return float(self.strengths[inside] * math.exp(_STEP * share * (outside - inside)))
-
-        first, last = above[[0, -1]].tolist()
-        return (
-            crossing(first, first - 1) if first and level > 0 else 0.0,
-            crossing(last, last + 1) if last + 1 < len(curve) else math.inf,
-        )
-
     def limit(self, curve: Floats, fall: float) -> float:
         """Where `curve` has fallen by `fall` from its peak, for good."""
-        return self.interval(curve, max(curve.max(), 0) - fall)[1]
+        return interval(self.strengths, curve, max(curve.max(), 0) - fall)[1]
+
+
+def interval(strengths: Floats, curve: Floats, level: float) -> tuple[float, float]:
+    """The least and the greatest strength at which `curve` reaches `level`; NaN if none."""
+    if not len(above := np.flatnonzero(curve >= level)):
+        return math.nan, math.nan
+
+    def crossing(inside: int, outside: int) -> float:
+        share = (curve[inside] - level) / (curve[inside] - curve[outside])
+        return float(strengths[inside] * math.exp(_STEP * share * (outside - inside)))
+
+    first, last = above[[0, -1]].tolist()
+    return (
+        crossing(first, first - 1) if first and level > 0 else 0.0,
+        crossing(last, last + 1) if last + 1 < len(curve) else math.inf,
+    )
 
 
 def _curve(data: DwarfData, signal: Floats) -> tuple[int, Floats]:

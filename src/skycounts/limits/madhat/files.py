@@ -144,22 +144,10 @@ def _read_pmf(path: str | Path, dwarfs: int, bins: int) -> Floats:
         return np.asarray(pmf / pmf.sum(axis=-1, keepdims=True))
 
 
-def read_madhat(
-    observed: str | Path, pmf: str | Path, total_pmf: str | Path | None = None
-) -> MadhatData:
-    """Read MADHAT's counts and backgrounds, for `dwarfs_from_madhat`.
-
-    Parameters
-    ----------
-    observed
-        Rows of ID, bin, photons and exposure in cm2 s, such as nobs8bpd.dat.
-    pmf
-        The chance of each background count in each dwarf and bin, such as pmf8bpd.dat.
-    total_pmf
-        The same for all bins together, such as pmf1b.dat. `madhat_limits` does without it.
-    """
-    with about(observed):
-        table = read_table(observed, 4)
+def read_observed(path: str | Path) -> tuple[Ints, Floats, Setup | None]:
+    """The counts and the exposure, both of shape (dwarfs, bins), and what the header states."""
+    with about(path):
+        table = read_table(path, 4)
         *first, last = table.require_titles(
             "id.*|dwarf.*", ".*bin.*", "(n|obs|count|ph).*", "exp.*"
         )
@@ -180,10 +168,28 @@ def read_madhat(
             raise InputError("expected the exposure in cm2 s, such as 5e11, in the last column.")
         counts = _whole(rows[:, 2], "the counts", 0).reshape(shape)
         setup = Setup.stated_in("\n".join(table.header))
+    return counts, rows[:, 3].reshape(shape), setup
+
+
+def read_madhat(
+    observed: str | Path, pmf: str | Path, total_pmf: str | Path | None = None
+) -> MadhatData:
+    """Read MADHAT's counts and backgrounds, for `dwarfs_from_madhat`.
+
+    Parameters
+    ----------
+    observed
+        Rows of ID, bin, photons and exposure in cm2 s, such as nobs8bpd.dat.
+    pmf
+        The chance of each background count in each dwarf and bin, such as pmf8bpd.dat.
+    total_pmf
+        The same for all bins together, such as pmf1b.dat. `madhat_limits` does without it.
+    """
+    counts, exposure, setup = read_observed(observed)
     by_bin = _read_pmf(pmf, *counts.shape)
-    totals = pmf if shape[1] == 1 else total_pmf
-    total = _read_pmf(totals, shape[0], 1)[:, 0] if totals else None
-    return MadhatData(counts, rows[:, 3].reshape(shape), by_bin, total, setup)
+    totals = pmf if counts.shape[1] == 1 else total_pmf
+    total = _read_pmf(totals, len(counts), 1)[:, 0] if totals else None
+    return MadhatData(counts, exposure, by_bin, total, setup)
 
 
 def write_observed(

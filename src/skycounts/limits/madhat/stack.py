@@ -10,6 +10,7 @@ from skycounts.core.errors import InputError
 from skycounts.emission.dark_matter.spectra import Spectra
 from skycounts.limits.apertures import ApertureCounts
 from skycounts.limits.dwarfs import DwarfData
+from skycounts.limits.likelihood.joint import JointLikelihood
 from skycounts.limits.madhat.weighted_sum import LEAST_P, WeightedSum
 from skycounts.limits.method import Method, Stack
 from skycounts.limits.results import Contribution, Limits, MassLimit, PValue
@@ -41,6 +42,7 @@ class MadhatStack(Stack):
         if len(counted) < len(dwarfs):
             raise InputError("MADHAT's method needs the counts in an aperture on each dwarf.")
         self._method, width = method, max(data.pmf.shape[1] for data in counted)
+        self._dwarfs = dwarfs
         self._observed = np.concatenate([data.observed for data in counted])
         self._owners = np.repeat(np.arange(len(counted)), [len(data.pmf) for data in counted])
         pmf = np.concatenate(
@@ -89,7 +91,7 @@ class MadhatStack(Stack):
         return MassLimit(
             strength=strength,
             p_value=PValue(max(total.p_value, LEAST_P), total.p_value < LEAST_P),
-            ts=max(excess.sum(), 0) ** 2 / (variance.sum() + 1e-300),
+            ts=JointLikelihood(self._dwarfs, signals).ts,
             remark=None if strength else "the counts are so low that even no signal is excluded.",
             j_envelope={"low_j": low_j, "high_j": high_j},
             dwarfs=dwarfs,
