@@ -141,6 +141,13 @@ def test_map_cube_refuses_sky_and_energies_that_it_lacks(tmp_path):
         cube.integral(galactic([15], [0]), (1e3, 2e6))
 
 
+def test_an_official_model_serves_up_to_the_end_of_the_responses(tmp_path):
+    cube = read_map_cube(write_cube(tmp_path / "cube.fits", smooth, energies=(50, 4e5, 8e5)))
+    expected = smooth(15, 0, 1e3) * 1e3 / 1.5 * (1e3**-1.5 - 3e3**-1.5)
+    assert cube.integral(galactic([15], [0]), (1e6, 3e6)) / expected == pytest.approx(1, rel=1e-3)
+    assert "is extrapolated" in cube.notes(galactic([15], [0]), (1e6, 3e6))[-1]
+
+
 def test_spectrum_table_as_people_save_it(tmp_path):
     clean = write_isotropic(tmp_path / "clean.txt")
     text = "# energy, value\n" + clean.read_text().replace(" ", "\t") + "\n\n"

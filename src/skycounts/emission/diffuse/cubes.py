@@ -27,8 +27,9 @@ from skycounts.sky.sphere import PositionLike, directions_of, lon_lat
 
 Singles = NDArray[np.float32]
 
-# One plane's spacing: gll_iem_v07 ends at 814 GeV, and analyses commonly at 1 TeV.
-_EXTRAPOLATION = 1.3
+_EXTRAPOLATION = 1.3  # one plane's spacing
+# The official models end at 513 to 814 GeV, and are used up to the end of the LAT's responses.
+_OFFICIAL_END, _LAT_END = 5e5, 3.2e6
 FAINTEST = 1e-37  # stands for zero under a logarithm
 _COARSE = 0.3  # deg; the official models have 0.125
 _PIECE = 2**12
@@ -50,7 +51,8 @@ def segments(nodes: Floats, energies: Floats) -> tuple[Ints, Floats]:
 
 def require_energies(path: Path | None, nodes: Floats, energy: QuantityLike) -> None:
     energy = in_unit("MeV", energy)
-    if energy[0] * _EXTRAPOLATION < nodes[0] or energy[1] > nodes[-1] * _EXTRAPOLATION:
+    highest = max(nodes[-1] * _EXTRAPOLATION, _LAT_END * (nodes[-1] > _OFFICIAL_END))
+    if energy[0] * _EXTRAPOLATION < nodes[0] or energy[1] > highest:
         raise InputError(
             f"{path} covers {nodes[0] / 1e3:.4g} to {nodes[-1] / 1e3:.4g} GeV, not the energies "
             f"{energy[0] / 1e3:g} to {energy[1] / 1e3:g} GeV. Narrow the energy range."
@@ -128,7 +130,7 @@ class MapCube:
         if not self.grid.contains(directions_of(surroundings)).all():
             notes.append(f"{name} ends within the PSF's reach of the field: its edge is extended.")
         if energy[0] < self.energies[0] * 0.999 or energy[1] > self.energies[-1] * 1.001:
-            notes.append(f"{name} is extrapolated a little beyond its energies.")
+            notes.append(f"{name} is extrapolated beyond its energies, as a power law.")
         return notes
 
     @single_threaded_blas()

@@ -28,8 +28,9 @@ _LISTED = 6
 # What people call the two official diffuse models, or their files.
 _ENDING = r"(diff(use)?)?(model|background|bkg|emission|comp(onent)?)?(v?\d+)?"
 _USUAL_NAMES = {
-    "galdiff": rf"gal(actic|prop)?{_ENDING}|(glliem|gal2year|ring2year).*",
-    "isodiff": rf"(iso(tropic)?|eg|egb|extragal(actic)?){_ENDING}|iso(p\d|trop(ic)?(iem|\dyear)).*",
+    "galdiff": rf"gal(actic|prop)?{_ENDING}|(glliem|gal2year|ring2year|template4years).*",
+    "isodiff": rf"(iso(tropic)?|egb?|extragal(actic)?){_ENDING}"
+    r"|iso(trop(ic)?)?(p\d|iem|\dyear|source|clean|ultraclean|transient).*",
 }
 
 
@@ -81,11 +82,9 @@ class NameIndex(Generic[Named]):
         close = [other for other in keys if len(key) > 2 and key in other]
         close = sorted(close, key=len) or get_close_matches(key, keys, _LISTED, cutoff=0.7)
         shown = [_shown(source, other) for other in close for source in self.matching(other)]
-        hint = (
-            f"Did you mean {_some(shown)}?"
-            if shown
-            else f"It has {_listed(self.by_name.values())}."
-        )
+        hint = f"It has {_listed(self.by_name.values())}."
+        if shown or len(self.by_name) > 10 * _LISTED:
+            hint = f"Did you mean {_some(shown)}?" if shown else "Check the name, or add the source."
         raise InputError(f"no source of the model is named '{name}'. {hint}")
 
 

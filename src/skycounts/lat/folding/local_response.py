@@ -74,9 +74,13 @@ class Channel:
             )
 
     def notes(self, source: Source) -> list[str]:
-        if not (table := self._table(source)) or not table.selection:
-            return []
-        (responses, kind), cuts, notes = table.selection, self.instrument.cuts, []
+        notes: list[str] = []
+        table, (low, high) = self._table(source), self.energy or (np.inf, 0)
+        if table and (low < table.span[0] * 0.999 or high > table.span[1] * 1.001):
+            notes.append(f"{table.name} is extrapolated beyond its energies, as a power law.")
+        if not (table and table.selection):
+            return notes
+        (responses, kind), cuts = table.selection, self.instrument.cuts
         if cuts.irfs and responses != cuts.irfs:
             notes.append(f"{table.name} was made for another version than {cuts.irfs}.")
         if cuts.event_type and not kind:
