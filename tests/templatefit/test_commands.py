@@ -13,8 +13,9 @@ from synthetic_lat import AREAS, DAY, T0, spacecraft_rows, write_caldb, write_sp
 from toy_lat import BINS, TIMES, clouds, grid_at, write_cube, write_isotropic
 from typer.testing import CliRunner
 
-from skycounts import lat, sky
+from skycounts import emission, lat, sky
 from skycounts.cli.app import app
+from skycounts.commands.lat.field_inputs import ConfiguredField
 from skycounts.commands.lat.settings.template_fit import TemplateFitConfig
 from skycounts.commands.lat.simulate_photons import SimulatePhotonsConfig
 from skycounts.commands.settings.base import read_yaml
@@ -131,6 +132,26 @@ def test_every_output_says_that_a_fit_did_not_converge(cli, config, monkeypatch)
         assert "DID NOT CONVERGE" in (cli.out / name).read_text()
     assert [fits.getval(file, "CONVERGD") for file in cli.out.glob("*.fits")] == [False] * 4
     assert [Table.read(file).meta["CONVERGD"] for file in cli.out.glob("*.ecsv")] == [False] * 2
+
+
+@pytest.mark.slow
+def test_a_simulated_halo_is_recovered(cli, config, model):
+    matter = {"channel": "line", "mass": "30 GeV", "log10_j": 19, "scale_angle": "12 arcmin"}
+    halo = {"name": "halo", **CENTER, "dark_matter": matter | {"sigma_v": 2e-24}}
+    simulate(
+        model | {"photons": {"center": CENTER, "radius": 2}, "sources": [halo]}, cli.folder / "sky"
+    )
+    config = config | {"data": config["data"] | {"events": "sky/photons_00.fits"}, "width": 2.6}
+    guess = halo | {"dark_matter": matter | {"sigma_v": 1e-25}}
+    result = cli.result("lat fit", config | {"sources": [guess]}, "--only-free")
+    found = by_name(result)["halo"]["parameters"]["Normalization"]
+    assert abs(found["value"] - 20) < 3.3 * found["error"] < 4
+    assert any("multiplies sigma_v, 1e-25" in note for note in result["notes"])
+    fitted, true = (read_model_xml(file) for file in (cli.out / "model.xml", "sky/truth.xml"))
+    fluxes = [
+        emission.find_source(model, "halo").spectrum.flux(BINS.range) for model in (fitted, true)
+    ]
+    assert fluxes[0] / fluxes[1] == pytest.approx(found["value"] / 20)
 
 
 def test_models_that_do_not_suit_the_photons_are_refused(cli, config, sky_folder):
@@ -349,6 +370,12 @@ def test_components_of_their_own_energies_add_up_to_the_whole(cli, config, sky_f
     halves[0]["selection"]["energy"] = ["5 GeV", "100 GeV"]
     shutil.rmtree(cli.out)
     assert "count twice" in cli.error("lat model", config | {"components": halves})
+
+
+def test_a_photon_radius_may_be_that_of_files_with_a_slightly_other_centre(config):
+    moved = {"center": {"ra": 266.4, "dec": -28.91}, "photon_radius": 4}
+    [observation] = set(ConfiguredField(TemplateFitConfig.parse(config | moved)).observations)
+    assert observation.cuts.cone.radius == pytest.approx(3.99, abs=1e-3)
 
 
 @pytest.mark.slow

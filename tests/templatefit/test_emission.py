@@ -323,6 +323,8 @@ def test_the_total_of_a_template_counts_in_xml(tmp_path, unit, total):
     (tmp_path / "model.xml").write_text(text)
     [source] = read_model_xml(tmp_path / "model.xml")
     assert source.spectrum["Prefactor"] / 2.5e-12 == pytest.approx(2 * total, rel=1e-3)
+    (tmp_path / "old.xml").write_text(text.replace("source library", "skycounts model, format 1."))
+    assert read_model_xml(tmp_path / "old.xml")[0].spectrum["Prefactor"] == 5e-12
     write_model_xml([source], tmp_path / "again.xml")
     [again] = read_model_xml(tmp_path / "again.xml")
     assert again.spectrum["Prefactor"] / source.spectrum["Prefactor"] == pytest.approx(1)

@@ -106,9 +106,9 @@ def test_a_halo_has_its_j_within_its_angle(power, strength, tmp_path):
 
 
 def test_a_wide_halo_keeps_its_cusp():
-    source = matter(sigma_v=2e-21, channel="line", scale_angle=1.5)
+    source = matter(sigma_v=6e-23, channel="line", scale_angle=1.5)
     folded = empty_field(grid_at(width=8, pixel=0.5), TOY).folding.fold(source)
-    photons = simulate([source], grid_at(width=40, pixel=1), TOY, 2)
+    photons = simulate([source], grid_at(width=4), TOY, 2)
     total, offsets = (
         folded.counts(source.spectrum).sum(),
         separation(photons.directions, grid_at().center),

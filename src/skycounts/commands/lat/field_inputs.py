@@ -24,7 +24,9 @@ from skycounts.sky.energy import EnergyBins
 from skycounts.sky.maps.cubes import Cube, read_cube
 from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.cube_photons import cube_bins
+from skycounts.sky.photons.cuts import Cuts
 from skycounts.sky.photons.event_bits import partition_of, type_cut
+from skycounts.sky.photons.ft1 import PhotonFiles
 from skycounts.sky.photons.photon_list import Photons
 from skycounts.sky.sphere import Cone, lon_lat, vectors_of
 from skycounts.templatefit.binning import joint_field, split_by_type
@@ -33,6 +35,7 @@ from skycounts.templatefit.procedure import fit_template_model
 from skycounts.templatefit.result import TemplateFit
 
 _USUAL_BINS = 16
+_OFF_CENTER = 0.1  # deg
 _SAME_ENERGY = 1e-4  # in ln E
 
 
@@ -116,7 +119,7 @@ class ConfiguredField:
         asked = []
         for group in self._groups:
             if group.cube:
-                with about(group.data.cube):
+                with about(f"{group.data.cube} and selection.energy"):
                     asked.append(cube_bins(group.cube, group.selection.energy, group.n_bins).edges)
             else:
                 asked.append(
@@ -150,11 +153,19 @@ class ConfiguredField:
         if self.config.photon_radius and selection.radius:
             raise InputError("give either photon_radius or selection.radius.")
         radius = self.config.photon_radius
+        reach = np.hypot(self.config.width, self.config.height or self.config.width) / 2
         if selection.roi_cut and not (radius or selection.radius):  # fermipy's cone
-            radius = max(self.config.width, self.config.height or 0) / np.sqrt(2) + 0.5
-        if radius:
-            cone = Cone.around(self.center, radius)
-            changes |= {"center": Position(ra=cone.ra, dec=cone.dec), "radius": cone.radius}
+            radius = reach + 0.5
+        if not radius:
+            return open_observation(group.data, selection.model_copy(update=changes))
+        # The files' own cone is often as wide, but about a slightly different position.
+        center = vectors_of(self.center)
+        cones = [file.cuts.cone for file in PhotonFiles(group.data.events or []).coverage(Cuts())]
+        rooms = [cone.room_around(center) for cone in cones if cone and cone.contains(center)]
+        room = min(rooms, default=radius)
+        harmless = room > min(radius - _OFF_CENTER, reach + _OFF_CENTER)
+        cone = Cone.around(center, min(radius, room) if harmless else radius)
+        changes |= {"center": Position(ra=cone.ra, dec=cone.dec), "radius": cone.radius}
         return open_observation(group.data, selection.model_copy(update=changes))
 
     @cached_property

@@ -14,4 +14,9 @@ diffuse:
   isotropic: iso_P8R3_SOURCE_V3_v1.txt
 catalog: gll_psc_v35.fit           # `model_xml` and `sources` work too, as in `lat fit`
 extended_sources: Extended_14years
+# sources:
+#   - name: Draco
+#     ra: 260.05 deg
+#     dec: 57.92 deg
+#     dark_matter: {channel: b, mass: 100 GeV, sigma_v: 3e-25, log10_j: 18.8, scale_angle: 0.5 deg}
 seed: 0

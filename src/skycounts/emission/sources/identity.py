@@ -84,7 +84,7 @@ class NameIndex(Generic[Named]):
         shown = [_shown(source, other) for other in close for source in self.matching(other)]
         hint = f"It has {_listed(self.by_name.values())}."
         if shown or len(self.by_name) > 10 * _LISTED:
-            hint = f"Did you mean {_some(shown)}?" if shown else "Check the name, or add the source."
+            hint = f"Did you mean {_some(shown)}?" if shown else "Check the name, or add it."
         raise InputError(f"no source of the model is named '{name}'. {hint}")
 
 

@@ -99,8 +99,11 @@ def xml_entries(
             names.add(key)
         for role, file in ("galdiff", galactic), ("isodiff", isotropic):
             _assign_role(elements, role, file)
-        if not root.get("title", "").startswith(_TITLE):
+        if not (title := root.get("title", "")).startswith(_TITLE):
             _pin_fixed_parameters(elements)
+        elif title.startswith(f"{_TITLE}, format 1."):  # its templates have a total of 1
+            for shape in root.iter("spatialModel"):
+                shape.set("normalized", "true")
     folders = [path.parent, *([templates] if templates else []), *diffuse_folders()]
     return [_entry(element, path, folders) for element in elements]
 
@@ -260,7 +263,7 @@ def _spatial_form(element: Element, folders: Sequence[Path]) -> tuple[Spatial, f
     if kind in ("SpatialMap", "RadialProfile"):
         file = _file(element, folders)
         shape = read_profile(file, *values) if values else read_template(file)
-        return shape, factor * shape.total
+        return shape, factor * (1 if element.get("normalized") == "true" else shape.total)
     return form(*values), 1.0  # type: ignore[return-value]
 
 

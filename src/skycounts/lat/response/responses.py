@@ -1,6 +1,5 @@
 """The instrument response functions of Pass 8, from CALDB files."""
 
-import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +10,7 @@ from astropy.io import fits
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, about
+from skycounts.core.runs.inputs import read_variable
 from skycounts.lat.response.energy_psf import RADII, linear_weights
 from skycounts.sky.io.fitsfile import column_in, extension, open_fits
 from skycounts.sky.photons.cuts import require_pass8
@@ -206,7 +206,7 @@ def _wanted(table: str, mask: int) -> bool:
 
 
 def _find(caldb: str | Path | None, kind: str, name: str) -> Path:
-    if not (root := caldb or os.environ.get("CALDB")):
+    if not (root := caldb or read_variable("CALDB")):
         raise InputError(
             "responses need CALDB files. Set $CALDB or 'caldb' to their folder, or write "
             "`caldb: data:caldb` to download them."

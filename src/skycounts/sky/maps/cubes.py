@@ -31,6 +31,7 @@ from skycounts.sky.maps.healpix_files import (
     healpix_maps,
     healpix_table,
     require_agreement,
+    stated_frame,
     stated_unit,
 )
 from skycounts.sky.maps.wcs import WcsGrid
@@ -109,6 +110,11 @@ def read_cube(path: str | Path, frame: str | None = None, *, must_agree: bool = 
             unit = stated_unit(hdus, table, names[0])
             galprop = table.name.startswith("SKYMAP") and "ENERGIES" in hdus
             unstated = (frame or "galactic", "ring") if galprop else (frame, None)
+            if not (unstated[0] or stated_frame(table.header)):
+                raise InputError(
+                    "the file does not state its frame. Say which, galactic or icrs: in a "
+                    "configuration, as data.exposure_frame or data.cube_frame."
+                )
             grid, values = healpix_maps(hdus, names, *unstated)
         else:
             raise InputError("it holds neither an image with three axes nor a HEALPix table.")

@@ -96,14 +96,14 @@ def stated_unit(hdus: fits.HDUList, table: fits.BinTableHDU, column: str) -> str
     return "" if str(unit).lower() in ("none", "unknown", "intensity") else str(unit).strip()
 
 
-def _frame_in(header: fits.Header) -> str | None:
+def stated_frame(header: fits.Header) -> str | None:
     return header.get("COORDSYS") or header.get("COORDTYPE") or None
 
 
 def require_agreement(header: fits.Header, frame: str | None, ordering: str | None) -> None:
     """Raise if a HEALPix table states another frame or ordering than these."""
     for key, standard, stated, given in (
-        ("frame", as_frame, _frame_in(header), frame),
+        ("frame", as_frame, stated_frame(header), frame),
         ("ordering", as_ordering, header.get("ORDERING"), ordering),
     ):
         if stated and given and standard(stated) != standard(given):
@@ -126,7 +126,9 @@ def healpix_maps(
     """
     table: Any = healpix_hdu(hdus)
     header, rows = table.header, table.data
-    grid = HealpixGrid(int(header["NSIDE"]), as_frame(_stated(_frame_in(header) or frame, "frame")))
+    grid = HealpixGrid(
+        int(header["NSIDE"]), as_frame(_stated(stated_frame(header) or frame, "frame"))
+    )
     bands = hdus[header["BANDSHDU"]].data if header.get("BANDSHDU", "?") in hdus else None
     if bands is not None and "NSIDE" in bands.names and np.any(bands["NSIDE"] != grid.nside):
         raise InputError("its bands differ in nside. Bring them to one.")

@@ -4,13 +4,13 @@ Every key is honoured, refused by name, or named in a remark as having no effect
 """
 
 import math
-import os
 from pathlib import Path
 from typing import Any
 
 from skycounts.commands.lat.settings.fermipy_keys import Keys, given
 from skycounts.commands.lat.settings.fermipy_model import diffuse_files, translate_model
 from skycounts.core.errors import InputError, unknown
+from skycounts.core.runs.inputs import read_variable
 
 # Keys of our own that error messages advise, which a fermipy configuration may hold too.
 _OUR_DATA = (
@@ -108,8 +108,8 @@ def _joined(analyses: list[dict[str, Any]]) -> tuple[dict[str, Any], list[str]]:
 
 def _data(data: Keys, irfs: Any) -> dict[str, Any]:
     caldb = None
-    if not os.environ.get("CALDB"):
-        installed = Path(os.environ.get("FERMI_DIR", ""), "data/caldb")
+    if not read_variable("CALDB"):
+        installed = Path(read_variable("FERMI_DIR"), "data/caldb")
         caldb = installed if installed.is_absolute() and installed.is_dir() else "data:caldb"
     return given(
         events=data.take("evfile"),

@@ -9,6 +9,7 @@ from typing import Any
 from skycounts.commands.lat.settings.fermipy_keys import Keys, given
 from skycounts.commands.settings.base import as_list, config_path, is_promised
 from skycounts.core.errors import InputError, about, unknown
+from skycounts.core.runs.inputs import read_variable
 from skycounts.emission.sources.files import (
     diffuse_folders,
     find_file,
@@ -115,7 +116,7 @@ def translate_model(
 def _catalog_folders(folder: Path) -> list[Path]:
     installed = find_spec("fermipy")
     packages = installed.submodule_search_locations if installed else None
-    data = [os.environ.get("FERMIPY_DATA_DIR"), *(Path(root, "data") for root in packages or ())]
+    data = [read_variable("FERMIPY_DATA_DIR"), *(f"{root}/data" for root in packages or ())]
     return [folder, *(Path(place, "catalogs") for place in data if place)]
 
 
