@@ -1,21 +1,15 @@
 import numpy as np
 import pytest
+from known_evidences import TWO_MODES, banana, box, two_modes
 from scipy import stats
 
 from skycounts.core.parallel.replay import remembered
 from skycounts.inference import Gaussian, LogUniform, Parameters, Uniform, compute_evidence
 from skycounts.inference.criteria import aic, bic, criterion_strength, jeffreys_strength
+from skycounts.inference.sampler.coordinates import Coordinates, Stage
 
 
-def box(dimensions, half=10):
-    return Parameters({f"x{i}": Uniform(-half, half) for i in range(dimensions)})
-
-
-def banana(x):
-    """A normalised density, narrow and curved."""
-    return stats.norm.logpdf(x[:, 0], 0, 1) + stats.norm.logpdf(x[:, 1], x[:, 0] ** 2 / 2 - 4, 0.1)
-
-
+@pytest.mark.slow
 def test_error_is_honest_over_seeds():
     runs = [compute_evidence(banana, box(2), error=0.03, seed=seed) for seed in range(60)]
     pulls = np.array([(run.log_evidence + np.log(400)) / run.error for run in runs])
@@ -36,22 +30,58 @@ def test_narrow_correlated_gaussian_in_eleven_dimensions():
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(
-    ("dimensions", "widths", "effort"),
-    [(6, (0.3, 0.3), 1), (4, (0.4, 0.25), 1), (3, (0.5, 0.1), 3)],
-)
-def test_two_distant_modes_keep_their_weights(dimensions, widths, effort, seed):
-    def two_modes(x):
-        wide, narrow = (
-            stats.norm.logpdf(x, *mode).sum(axis=1) for mode in zip((-4, 4), widths, strict=True)
-        )
-        return np.logaddexp(np.log(0.7) + wide, np.log(0.3) + narrow)
-
-    found = compute_evidence(two_modes, box(dimensions), error=0.02, effort=effort, seed=seed)
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("dimensions", "ratio"), TWO_MODES)
+def test_two_distant_modes_keep_their_weights(dimensions, ratio, seed):
+    found = compute_evidence(two_modes(ratio), box(dimensions), error=0.015, seed=seed)
     assert found.log_evidence == pytest.approx(-dimensions * np.log(20), abs=0.07)
     share = np.average(found.posterior["x0"] > 0, weights=found.posterior.weights)
     assert share == pytest.approx(0.3, abs=0.03)
+
+
+def test_data_far_out_in_a_gaussian_prior():
+    """Twelve sigmas out, where the prior's CDF rounds to 1."""
+    prior = Parameters({"x": Gaussian(8, 0.1, low=0)})
+    found = compute_evidence(lambda x: stats.norm.logpdf(x[:, 0], 10, 0.08), prior)
+    assert found.log_evidence == pytest.approx(
+        stats.norm.logpdf(2, 0, np.hypot(0.1, 0.08)), abs=0.04
+    )
+
+
+@pytest.mark.parametrize("prior", [Uniform(-1, 30), LogUniform(1e-4, 50), Gaussian(2, 3, low=0)])
+@pytest.mark.parametrize("unit", [1e-9, 1.0, 40.0])
+def test_other_coordinates_keep_the_prior(prior, unit):
+    parameters = Parameters({"size": prior, "shape": Uniform(1, 3)})
+    stage = Stage(["size"], lambda points: (unit * points[:, 1:] ** 2, points[:, 1:]))
+    coordinates = Coordinates(parameters, [stage])
+    points = parameters.from_unit_cube(np.random.default_rng(0).uniform(0.01, 0.99, (9, 2)))
+    places = coordinates.of(points)
+    back, log_prior = coordinates.to_points(places)
+    assert back == pytest.approx(points, rel=1e-6)
+    slopes = [
+        (coordinates.to_points(places + h)[0] - coordinates.to_points(places - h)[0]) / 2e-4
+        for h in 1e-4 * np.eye(2)
+    ]
+    volume = np.linalg.det(np.stack(slopes, axis=1))
+    assert log_prior == pytest.approx(parameters.log_prior(points) + np.log(volume), abs=1e-3)
+
+
+def test_a_start_from_like_data_saves_calls():
+    first = compute_evidence(banana, box(2), error=0.05)
+    again = compute_evidence(lambda x: banana(x - 0.2), box(2), error=0.05, start=first)
+    assert again.converged
+    assert again.log_evidence == pytest.approx(-np.log(400), abs=0.2)
+    assert again.n_calls < first.n_calls
+
+
+def test_a_stall_is_noticed_early():
+    def thin_shell(x):
+        return -(((np.linalg.norm(x, axis=1) - 5) / 1e-7) ** 2)
+
+    found = compute_evidence(thin_shell, box(3))
+    assert not found.converged
+    assert "stalled" in found.remedy
+    assert found.n_calls < 20_000
 
 
 def test_impossible_regions_and_plateaus():
@@ -61,7 +91,9 @@ def test_impossible_regions_and_plateaus():
 
 
 def test_a_run_that_is_cut_short_says_so():
-    assert not compute_evidence(banana, box(2), max_calls=1500).converged
+    short = compute_evidence(banana, box(2), max_calls=1500)
+    assert not short.converged
+    assert "max_calls to 2,000,000" in short.remedy
     assert not compute_evidence(
         lambda x: np.full(len(x), -np.inf), box(1), max_calls=5000
     ).converged
@@ -80,7 +112,7 @@ def test_a_killed_run_resumes_without_repeating_calls(tmp_path):
         compute_evidence(remembered(dying, tmp_path), box(2))
     resumed = compute_evidence(remembered(dying, tmp_path), box(2))
     assert resumed.log_evidence == compute_evidence(banana, box(2)).log_evidence
-    assert sum(calls) - calls[3] == resumed.n_calls
+    assert sum(calls) - calls[3] - calls[0] == resumed.n_calls
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +16,10 @@ from skycounts.core.errors import InputError, about, unknown
 from skycounts.core.parallel.replay import remembered
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.fluxpdf import summaries
+from skycounts.fluxpdf.checks.robustness import check_comparison
 from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, JointModel, in_bin
 from skycounts.fluxpdf.likelihoods.kinds import LikelihoodKind, likelihood_kind
+from skycounts.fluxpdf.likelihoods.plausibility import require_plausible_templates
 from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.criteria import jeffreys_strength
 from skycounts.inference.optimize import BestFit, maximize
@@ -29,7 +32,11 @@ _GRAININESS_DRAWS = 100
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelFit:
-    """One model's fit: its `likelihood`, its `evidence` with the posterior, and its `best` fit."""
+    """One model's fit: its `likelihood`, its `evidence` with the posterior, and its `best` fit.
+
+    If the sampler has not converged, `log_evidence` is NaN, and whatever needs the posterior
+    raises an error that names the remedy.
+    """
 
     likelihood: JointLikelihood
     evidence: Evidence
@@ -41,10 +48,12 @@ class ModelFit:
 
     @property
     def log_evidence(self) -> float:
-        return self.evidence.log_evidence
+        return self.evidence.log_evidence if self.evidence.converged else math.nan
 
     @property
     def posterior(self) -> Posterior:
+        if not self.evidence.converged:
+            raise InputError(self.notes[0])
         return self.evidence.posterior
 
     @property
@@ -87,24 +96,26 @@ class ModelFit:
 
     @property
     def notes(self) -> list[str]:
-        notes = [
+        if not self.evidence.converged:
+            return [
+                f"the sampler has NOT CONVERGED after {self.evidence.n_calls:,} calls, so there is "
+                f"no evidence and no posterior. {self.evidence.remedy}"
+            ]
+        return [
             f"the sources of '{name}' are too faint or too few to tell from smooth emission: "
             f"they raise the pixels' scatter by {value:.1f} sigma."
             for name, value in self.graininess.items()
             if value < summaries.DISTINGUISHABLE
         ]
-        if not self.evidence.converged:
-            notes.append(
-                f"the sampler has NOT CONVERGED after {self.evidence.n_calls:,} calls, so its "
-                "evidence and posterior are not to be used. Raise sampler.max_calls."
-            )
-        return notes
 
     def __repr__(self) -> str:
+        if not self.evidence.converged:
+            return "Not converged"
         return f"ln Z = {self.log_evidence:.2f} ± {self.evidence.error:.2f}"
 
     def _repr_html_(self) -> str:
-        rows = [(name, *values.values()) for name, values in self.posterior.summary().items()]
+        summary = self.posterior.summary() if self.evidence.converged else {}
+        rows = [(name, *values.values()) for name, values in summary.items()]
         header = "Parameter", "2.5%", "16%", "median", "84%", "97.5%"
         return html_summary(repr(self), header, rows, self.notes)
 
@@ -125,11 +136,19 @@ class ModelFit:
         return tree
 
     def to_dict(self) -> dict[str, Any]:
+        evidence = self.evidence
+        run = {"converged": evidence.converged, "n_likelihood_calls": evidence.n_calls}
+        if not evidence.converged:
+            return {
+                "log_evidence": None,
+                "log_evidence_error": None,
+                **run,
+                "remedy": evidence.remedy,
+            }
         return {
             "log_evidence": self.log_evidence,
-            "log_evidence_error": self.evidence.error,
-            "converged": self.evidence.converged,
-            "n_likelihood_calls": self.evidence.n_calls,
+            "log_evidence_error": evidence.error,
+            **run,
             "effective_samples": self.posterior.effective_size,
             "best_fit": self.best.values,
             "max_log_likelihood": self.best.log_likelihood,
@@ -149,13 +168,22 @@ class ModelComparison:
         return self.fits[name]
 
     @property
+    def converged(self) -> bool:
+        """Whether the sampler has converged for every model."""
+        return all(fit.evidence.converged for fit in self.fits.values())
+
+    @property
     def best(self) -> str:
-        """The model with the highest evidence."""
+        """The model with the highest evidence. All must have converged."""
+        if not self.converged:
+            raise InputError(" ".join(["no model is known to be the best.", *self.notes]))
         return max(self.fits, key=lambda name: self.fits[name].log_evidence)
 
     def log_bayes_factor(self, name: str, against: str | None = None) -> tuple[float, float]:
-        """ln B and its standard error."""
+        """ln B and its standard error. Both are NaN unless both fits have converged."""
         fit, other = self.fits[name], self.fits[against or next(iter(self.fits))]
+        if not (fit.evidence.converged and other.evidence.converged):
+            return math.nan, math.nan
         error = 0.0 if fit is other else math.hypot(fit.evidence.error, other.evidence.error)
         return fit.log_evidence - other.log_evidence, error
 
@@ -163,20 +191,10 @@ class ModelComparison:
     def notes(self) -> list[str]:
         return [f"In '{name}', {note}" for name, fit in self.fits.items() for note in fit.notes]
 
-    @property
+    @cached_property
     def verdict(self) -> str:
-        """The answer in a sentence."""
-        if not all(fit.evidence.converged for fit in self.fits.values()):
-            return "No answer: the sampler has not converged."
-        best, *others = sorted(self.fits, key=lambda name: -self.fits[name].log_evidence)
-        if not others:
-            evidence = self.fits[best].evidence
-            return f"'{best}' has ln Z = {evidence.log_evidence:.2f} ± {evidence.error:.2f}."
-        value, error = self.log_bayes_factor(best, others[0])
-        return (
-            f"The evidence for '{best}' over '{others[0]}' is {jeffreys_strength(value)}: "
-            f"ln B = {value:.2f} ± {error:.2f}."
-        )
+        """The answer in a sentence, with its own tests: see `check_comparison`."""
+        return check_comparison(self).verdict
 
     def __repr__(self) -> str:
         return self.verdict
@@ -189,8 +207,12 @@ class ModelComparison:
         models = {}
         for name, fit in self.fits.items():
             value, error = self.log_bayes_factor(name)
-            factor = {"log_bayes_factor": value, "log_bayes_factor_error": error}
-            models[name] = {**factor, "strength": jeffreys_strength(value), **fit.to_dict()}
+            factor = {
+                "log_bayes_factor": value,
+                "log_bayes_factor_error": error,
+                "strength": jeffreys_strength(value),
+            }
+            models[name] = (dict.fromkeys(factor) if math.isnan(value) else factor) | fit.to_dict()
         return {"models": models}
 
 
@@ -203,7 +225,7 @@ def fit_model(
     seed: int | tuple[int, ...] = 0,
     checkpoints: Path | None = None,
 ) -> ModelFit:
-    """See `compute_evidence`. With `checkpoints`, a folder of this fit's own, it can resume."""
+    """See `compute_evidence`. With `checkpoints`, a folder, it can resume."""
     evidence = compute_evidence(
         remembered(likelihood, checkpoints) if checkpoints else likelihood,
         likelihood.parameters,
@@ -211,6 +233,7 @@ def fit_model(
         max_calls=max_calls,
         effort=effort,
         seed=np.random.default_rng(seed),
+        coordinates=likelihood.model.coordinates(),
     )
     if evidence.log_evidence == -math.inf:
         raise InputError("the counts are impossible for all of its parameters. Add a component.")
@@ -221,7 +244,7 @@ def fit_model(
 
 def compare_models(
     models: Mapping[str, SkyModel | JointModel],
-    likelihood: LikelihoodKind | str = "histogram",
+    likelihood: LikelihoodKind | str | None = None,
     *,
     max_count: int | None = None,
     error: float | None = None,
@@ -237,7 +260,8 @@ def compare_models(
     models
         By name. Bayes factors are against the first.
     likelihood
-        `Pixels`, `Histogram`, or the name of one: "pixels" or "histogram".
+        `Pixels`, `Histogram`, or the name of one: "pixels" or "histogram". Default: pixels,
+        unless you give `max_count`.
     max_count
         Short for `Histogram(max_count=...)`.
     error
@@ -245,7 +269,7 @@ def compare_models(
     max_calls, effort, seed
         As in `inference.compute_evidence`.
     checkpoints
-        A folder from which a killed call resumes.
+        A folder from which a killed call resumes. Work on other data or models is never reused.
 
     Examples
     --------
@@ -257,12 +281,16 @@ def compare_models(
     ...     "smooth": fluxpdf.SkyModel(sky, flat),
     ...     "sources": fluxpdf.SkyModel(sky, flat | {"sources": sources}),
     ... }
-    >>> fluxpdf.compare_models(models, "pixels").best
+    >>> fluxpdf.compare_models(models).best
     'sources'
     """
-    kind, likelihoods, fits = likelihood_kind(likelihood, max_count=max_count), {}, {}
+    default = "pixels" if max_count is None else "histogram"
+    kind, likelihoods, fits = likelihood_kind(likelihood or default, max_count=max_count), {}, {}
     for name, model in models.items():
         with about(f"model '{name}'"):
+            for label, bin_model in JointModel.of(model).bins.items():
+                with about(f"energy bin '{label}'") if label else nullcontext():
+                    require_plausible_templates(bin_model)
             likelihoods[name] = JointLikelihood(model, kind)
     data = {
         tuple(part.observation.counts.tobytes() for part in joint.model.bins.values())
@@ -278,6 +306,6 @@ def compare_models(
                 max_calls=max_calls,
                 effort=effort,
                 seed=(seed, index),
-                checkpoints=checkpoints and checkpoints / f"model-{index}",
+                checkpoints=checkpoints and Path(checkpoints),
             )
     return ModelComparison(fits)

@@ -1,17 +1,18 @@
 """The point of highest likelihood within the priors' bounds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from skycounts.core.arrays import Floats
 from skycounts.inference.parameters import Parameters
+from skycounts.inference.priors import Gaussian, LogUniform
 
-_STEP = 1e-6  # in the prior's unit cube
+_STEP = 1e-4  # for the curvature along each axis
 _TRIAL_POINTS = 256
-_STARTS = 4
+_STARTS, _RESTARTS = 4, 5
 
 
 class Differentiable(Protocol):
@@ -38,12 +39,20 @@ class BestFit:
         False if the optimiser stopped short of the maximum.
     names
         Of the parameters, if they have names.
+    log_constraints
+        Minus half the summed squares of the Gaussian priors' pulls.
     """
 
     point: Floats
     log_likelihood: float
     converged: bool
     names: tuple[str, ...] = ()
+    log_constraints: float = 0.0
+
+    @property
+    def height(self) -> float:
+        """What was maximised: `log_likelihood` plus `log_constraints`."""
+        return self.log_likelihood + self.log_constraints
 
     @property
     def values(self) -> dict[str, float]:
@@ -60,6 +69,9 @@ def maximize(
 ) -> BestFit:
     """Find the best fit within the priors' bounds.
 
+    A Gaussian prior counts as one more measurement: the best fit maximises the likelihood times
+    the Gaussian priors. Uniform and log-uniform priors only set bounds.
+
     Parameters
     ----------
     log_likelihood
@@ -71,29 +83,71 @@ def maximize(
     seed
         Of the random points.
     """
-    from scipy.optimize import minimize
-
     parameters = log_likelihood.parameters
     if not parameters:
         return BestFit(np.empty(0), float(log_likelihood(np.empty((1, 0)))[0]), True)
-
-    def objective(cube: Floats) -> tuple[float, Floats]:
-        point, up, down = parameters.from_unit_cube([cube, cube + _STEP, cube - _STEP])
-        value, slopes = log_likelihood.value_and_gradient(point)
-        return -max(value, -1e30), -slopes * (up - down) / (2 * _STEP)
-
-    bounds = np.tile([2 * _STEP, 1 - 2 * _STEP], (len(parameters), 1))
+    bounds = np.array([(prior.low, prior.high) for prior in parameters.priors.values()], float)
     for name, value in (fixed or {}).items():
-        index = parameters.index(name)
-        bounds[index] = np.clip(parameters.priors[name].cdf(value), *bounds[index])
+        bounds[parameters.index(name)] = np.clip(value, *bounds[parameters.index(name)])
     if start is None:
-        cubes = np.random.default_rng(seed).random((_TRIAL_POINTS, len(bounds))).clip(*bounds.T)
-        cubes = cubes[np.argsort(-log_likelihood(parameters.from_unit_cube(cubes)))[:_STARTS]]
+        cubes = np.random.default_rng(seed).random((_TRIAL_POINTS, len(bounds)))
+        starts = parameters.from_unit_cube(cubes).clip(*bounds.T)
+        starts = starts[np.argsort(-log_likelihood(starts))[:_STARTS]]
     else:
-        cubes = parameters.to_unit_cube([start])
-    options = {"ftol": 1e-12, "gtol": 1e-3, "maxcor": 30, "maxiter": 2000}
-    climbs = [minimize(objective, cube, jac=True, bounds=bounds, options=options) for cube in cubes]
-    best = min(climbs, key=lambda climb: climb.fun)
-    again = minimize(objective, best.x, jac=True, bounds=bounds, options=options)
-    point = parameters.from_unit_cube(again.x)
-    return BestFit(point, -float(again.fun), bool(best.fun - again.fun < 0.01), parameters.names)
+        starts = parameters.rows(start).clip(*bounds.T)
+    best = max((_climb(log_likelihood, at, bounds) for at in starts), key=lambda fit: fit.height)
+    for _ in range(_RESTARTS):  # each with the scales of its own start
+        before, best = best, _climb(log_likelihood, best.point, bounds)
+        if best.height - before.height < 0.01:
+            return replace(best, converged=True)
+    return best
+
+
+def _climb(log_likelihood: Differentiable, start: Floats, bounds: Floats) -> BestFit:
+    """L-BFGS-B, along axes that are scaled to the curvature at `start`."""
+    from scipy.optimize import minimize
+
+    parameters = log_likelihood.parameters
+    priors = list(parameters.priors.values())
+    logarithmic = np.array([isinstance(prior, LogUniform) for prior in priors])
+    means, sigmas = np.transpose(
+        [(p.mean, p.sigma) if isinstance(p, Gaussian) else (0, np.inf) for p in priors]
+    )
+
+    def on_axes(points: Floats) -> Floats:
+        return np.asarray(np.log(points, out=np.array(points, dtype=float), where=logarithmic))
+
+    def point_at(place: Floats) -> Floats:
+        return np.asarray(np.exp(place, out=place.copy(), where=logarithmic).clip(*bounds.T))
+
+    origin, (low, high) = on_axes(start), on_axes(bounds.T)
+    quartiles = on_axes(parameters.from_unit_cube(np.outer([0.25, 0.75], np.ones(len(start)))))
+    widths = quartiles[1] - quartiles[0]
+    steps = np.diag(_STEP * widths * np.where(origin - low < high - origin, 1, -1))
+    here, near, far = np.maximum(
+        log_likelihood(point_at(origin + np.vstack([0 * steps, steps, 2 * steps]))), -1e30
+    ).reshape(3, -1)
+    scales = widths / np.sqrt(np.clip(np.abs(here - 2 * near + far) / _STEP**2, 4, 1e16))
+    floor = here[0] - 1e3 - abs(here[0])  # for impossible points: line searches need a number
+
+    def cost(offsets: Floats) -> tuple[float, Floats]:
+        point = point_at(origin + scales * offsets)
+        value, slopes = log_likelihood.value_and_gradient(point)
+        if value == -np.inf:
+            return -floor, np.zeros(len(point))
+        pulls = (point - means) / sigmas
+        slopes = (slopes - pulls / sigmas) * np.where(logarithmic, point, 1)
+        return pulls @ pulls / 2 - value, -slopes * scales
+
+    found = minimize(
+        cost,
+        np.zeros(len(start)),
+        jac=True,
+        bounds=np.transpose([(low - origin) / scales, (high - origin) / scales]),
+        options={"ftol": 1e-10, "gtol": 1e-4, "maxcor": 30, "maxiter": 2000},
+    )
+    point = point_at(origin + scales * found.x)
+    constraints = -float(np.sum(((point - means) / sigmas) ** 2)) / 2
+    return BestFit(
+        point, float(log_likelihood(point[None])[0]), False, parameters.names, constraints
+    )

@@ -57,6 +57,10 @@ class Parameters:
         """The prior transform that nested samplers call, along the last axis."""
         return self._by_prior("quantile", cube)
 
+    def from_normal(self, sigmas: ArrayLike) -> Floats:
+        """As `from_unit_cube`, from coordinates in which the prior is a standard normal."""
+        return self._by_prior("_at_sigmas", sigmas)
+
     def to_unit_cube(self, points: ArrayLike) -> Floats:
         """The inverse of `from_unit_cube`."""
         return self._by_prior("cdf", points)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
@@ -54,6 +54,10 @@ class Prior(ABC):
     def density(self, value: ArrayLike) -> Floats:
         """The probability per unit of the parameter. It is 0 outside the bounds."""
         return np.exp(self.log_density(value))
+
+    def _at_sigmas(self, sigmas: Floats) -> Floats:
+        """The value that is as far out in this prior as `sigmas` is in a standard normal."""
+        return self.quantile(ndtr(sigmas))
 
     def scaled(self, factor: float) -> Self:
         """The prior of `factor` times the parameter."""
@@ -136,6 +140,13 @@ class Gaussian(Prior):
         below, inside = self._cut_shares
         pull = ndtri(np.clip(below + inside * share, 1e-16, 1 - 1e-16))
         return np.asarray(np.clip(self.mean + self.sigma * pull, self.low, self.high))
+
+    def _at_sigmas(self, sigmas: Floats) -> Floats:
+        """From the nearer tail, in logs, because data may pull a parameter very far out."""
+        side = np.where(sigmas > 0, -1, 1)
+        beyond = log_ndtr(side * (np.where(side > 0, self.low, self.high) - self.mean) / self.sigma)
+        tail = np.logaddexp(beyond, math.log(self._cut_shares[1]) + log_ndtr(side * sigmas))
+        return np.asarray(self.mean + side * self.sigma * ndtri_exp(tail)).clip(self.low, self.high)
 
     def _cdf(self, value: Floats) -> Floats:
         below, inside = self._cut_shares

@@ -41,7 +41,7 @@ class Profile:
         return self._fits[value]
 
     def __call__(self, value: float) -> float:
-        return max(self.best.log_likelihood - self.fit_at(value).log_likelihood, 0.0)
+        return max(self.best.height - self.fit_at(value).height, 0.0)
 
     def crossing(self, sigmas: float) -> float:
         """Where ln L has fallen by sigmas^2 / 2: above the best value, or below if negative.
@@ -85,6 +85,8 @@ class Profile:
 
 def profile(log_likelihood: Differentiable, name: str, best: BestFit | None = None) -> Profile:
     """The profile likelihood of one parameter, within the priors' bounds.
+
+    Gaussian priors count as part of the likelihood, as in `maximize`.
 
     Parameters
     ----------

@@ -11,6 +11,8 @@ from skycounts.core.parallel.threads import pieces, thread_map
 from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.parameters import Parameters
 
+_LEAST_ROWS = 8  # in a piece of a small batch
+
 
 class Likelihood(ABC):
     """ln L as a pure function of the free parameters, for our sampler or any other."""
@@ -25,7 +27,7 @@ class Likelihood(ABC):
     def __call__(self, points: ArrayLike) -> Any:
         """ln L: a number for one point, or an array for an array of points."""
         rows = self.parameters.rows(points)
-        parts = pieces(len(rows), self.rows_per_piece)
+        parts = pieces(len(rows), min(self.rows_per_piece, max(-(-len(rows) // 4), _LEAST_ROWS)))
         values = np.concatenate([[], *thread_map(lambda part: self.evaluate(rows[part]), parts)])
         return float(values[0]) if np.ndim(points) == 1 else values
 

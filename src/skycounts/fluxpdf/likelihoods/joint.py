@@ -11,9 +11,11 @@ from skycounts.core.arrays import Floats, Ints
 from skycounts.core.errors import InputError, unknown
 from skycounts.fluxpdf.likelihoods.base import Likelihood
 from skycounts.fluxpdf.likelihoods.kinds import LikelihoodKind, likelihood_kind
+from skycounts.fluxpdf.likelihoods.ridges import ridge_coordinates
 from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.parameters import Parameters
 from skycounts.inference.priors import Prior
+from skycounts.inference.sampler.coordinates import Coordinates
 
 
 def in_bin(name: str, label: str) -> str:
@@ -61,6 +63,13 @@ class JointModel:
         values = np.asarray(points, dtype=float)
         for label, model in self.bins.items():
             yield label, model, values[..., self._columns[label]]
+
+    def coordinates(self, parameters: Parameters | None = None) -> Coordinates:
+        """For `inference.compute_evidence`: coordinates that follow the posterior's ridges.
+
+        `parameters` are those to be sampled. They may lack the model's norms, and have others too.
+        """
+        return ridge_coordinates(self, self.parameters if parameters is None else parameters)
 
     def with_counts(self, counts: Mapping[str, ArrayLike]) -> Self:
         """The same model for other counts: for each label, one for each of the region's pixels."""

@@ -15,12 +15,8 @@ from skycounts.core.arrays import Bools, Floats
 from skycounts.core.parallel.threads import pieces
 from skycounts.fluxpdf.likelihoods.histogram import FluxPDF, log_poisson_product
 from skycounts.fluxpdf.likelihoods.joint import JointModel
-from skycounts.inference.sampler.evidence import (
-    Evidence,
-    compute_evidence,
-    log_standard_normal,
-    to_points,
-)
+from skycounts.inference.sampler.coordinates import log_standard_normal
+from skycounts.inference.sampler.evidence import Evidence, compute_evidence
 from skycounts.inference.sampler.mixture import Mixture
 
 ERROR = 0.01
@@ -88,7 +84,7 @@ class EvidenceTable:
     def _draw(self, proposal: Mixture, size: int, rng: np.random.Generator) -> Floats:
         nodes = proposal.draw(size, rng)
         log_weights = log_standard_normal(nodes) - proposal.log_density(nodes) - math.log(size)
-        self._fill(to_points(self._model.parameters, nodes), log_weights)
+        self._fill(self._model.parameters.from_normal(nodes), log_weights)
         return nodes
 
     def _centered(self, histograms: Floats) -> Any:

@@ -1,55 +1,67 @@
 """The Bayesian evidence and the posterior, by adaptive importance sampling.
 
-Sampling is done where the prior is a standard normal. While exploring, the likelihood is raised
-to a power that climbs from 0 to 1, and each batch is drawn from a mixture fitted to all earlier
-points. The answer then comes from fresh points of one fixed mixture. They are independent, so
-the evidence is unbiased and its error is the standard error of a mean.
+Climbs from draws of the prior find the peaks. A mixture starts on those, and is refitted after
+each batch: at first to a flattened posterior, whose ridges are easier to follow. The answer comes
+from the later batches. Each is weighted by the proposal that was fixed before it was drawn, so it
+is unbiased, and its error is the standard error of a mean. `docs/sampler.md` has the whole method.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.core.progress import progress
 from skycounts.inference.parameters import Parameters
-from skycounts.inference.posterior import Posterior, effective_size, resample
+from skycounts.inference.posterior import Posterior, effective_size
+from skycounts.inference.sampler.coordinates import Coordinates
 from skycounts.inference.sampler.mixture import Mixture, log_sum_exp
-from skycounts.inference.sampler.scouts import scouts
-
-LogLikelihood = Callable[[Floats], Floats]
-"""From points of shape (n, parameters) to n values of ln L."""
+from skycounts.inference.sampler.pool import LogLikelihood, Pool, from_logs
+from skycounts.inference.sampler.search import find_peaks
 
 MAX_CALLS, EFFORT = 2_000_000, 1.0  # the defaults
-_MIN_EFFECTIVE = 400
+_PRIOR_DRAWS = 500
+# The power of the likelihood in each refit. The last one stays, and keeps proposals a little wide.
+_POWERS = (0.25, 0.25, 0.5, 0.9)
 _MAX_TAIL_INDEX = 0.7
+_LEAST_EFFICIENCY = 0.01  # effective points for each call; below this, the error is not trusted
+_PATIENCE = 8  # batches without progress that make a stall
+_STALLED = (
+    "It stalled, because the posterior is too thin or too curved to follow. Raise the sampler's "
+    "effort to {effort:g}, or fix parameters that the data cannot tell apart."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """ln Z with its standard error, and the posterior. Do not use it unless `converged`."""
+    """The result of `compute_evidence`. Use no number of it unless it has `converged`.
+
+    Attributes
+    ----------
+    log_evidence, error
+        ln Z, and its standard error.
+    n_calls
+        The points at which the likelihood was computed.
+    tail_index
+        The Pareto shape of the largest weights. Above 0.7, they may lack a variance.
+    proposal
+        A mixture that covers the posterior, in the sampler's coordinates.
+    remedy
+        If it has not converged: why, and what to change.
+    """
 
     log_evidence: float
     error: float
     posterior: Posterior
     n_calls: int
     converged: bool
-    tail_index: float  # Pareto shape of the largest weights; above 0.7 the error is not reliable
-    proposal: Mixture | None  # covers the posterior, where the prior is a standard normal
-
-
-def to_points(parameters: Parameters, normal: Floats) -> Floats:
-    """Parameter values from the coordinates in which the prior is a standard normal."""
-    return parameters.from_unit_cube(ndtr(normal))
-
-
-def log_standard_normal(normal: Floats) -> Floats:
-    return np.asarray(-0.5 * np.sum(normal**2 + math.log(2 * math.pi), axis=1))
+    tail_index: float
+    proposal: Mixture | None
+    remedy: str = ""
 
 
 def compute_evidence(
@@ -60,17 +72,38 @@ def compute_evidence(
     max_calls: int = MAX_CALLS,
     effort: float = EFFORT,
     seed: int | np.random.Generator = 0,
+    coordinates: Coordinates | None = None,
+    start: Evidence | Floats | None = None,
 ) -> Evidence:
-    """Integrate the likelihood over the prior.
+    """Integrate the likelihood over the prior, and draw from the posterior.
 
     Parameters
     ----------
+    log_likelihood
+        From points of shape (n, parameters) to n values of ln L, which may be -inf.
+    parameters
+        Their priors.
     error
         Sample until the standard error of ln Z is this small.
     max_calls
-        Stop here, with `converged` false, if that has not happened.
+        Stop near this number of points, with `converged` false, if that has not happened.
     effort
-        Scales the points spent on exploring. Raise it if the posterior may have narrow modes.
+        Scales the search for peaks, and the points from which the posterior's shape is learnt.
+    seed
+        The same seed gives the same result.
+    coordinates
+        From `fluxpdf.JointModel.coordinates`. They change the cost, but not the result.
+    start
+        The result for like data, or many equally weighted points near the posterior. This skips
+        the search, so it finds no peak that is far from them.
+
+    Examples
+    --------
+    >>> from skycounts.inference import Parameters, Uniform, compute_evidence
+    >>> box = Parameters({"x": Uniform(-10, 10)})
+    >>> found = compute_evidence(lambda points: -points[:, 0] ** 2 / 2, box)
+    >>> found.converged, round(found.log_evidence, 1)  # ln(sqrt(2 pi) / 20)
+    (True, -2.1)
     """
     if not (error > 0 and effort > 0 and max_calls > 0):
         raise InputError("error, effort and max_calls must be positive.")
@@ -79,144 +112,137 @@ def compute_evidence(
         value = log_likelihood(nowhere)
         posterior = Posterior((), nowhere, np.ones(1), value)
         return Evidence(float(value[0]), 0.0, posterior, 1, True, 0.0, None)
-    with single_threaded_blas(), progress("Sampling the posterior", 2) as advance:
-        sampler = _Sampler(log_likelihood, parameters, effort, np.random.default_rng(seed))
-        sampler.explore(max_calls, advance)
-        while True:
-            result, can_improve = sampler.measure(error, max_calls, advance)
-            if result.converged or not can_improve:
-                return result
+    with single_threaded_blas(), progress("Sampling the posterior", 1) as advance:
+        rng = np.random.default_rng(seed)
+        pool = Pool(log_likelihood, coordinates or Coordinates(parameters), rng)
+        sampler = _Sampler(pool, error, max_calls, effort, advance)
+        if isinstance(start, Evidence):
+            start = start.posterior.draws(4 * sampler.batch)
+        if start is None:
+            sampler.search()
+        else:
+            sampler.begin_near(start)
+        return sampler.measure()
 
 
 class _Sampler:
-    """Keeps every point, weighted as a draw from the blend of all proposals so far."""
-
     def __init__(
         self,
-        function: LogLikelihood,
-        parameters: Parameters,
+        pool: Pool,
+        error: float,
+        max_calls: int,
         effort: float,
-        rng: np.random.Generator,
+        advance: Callable[[float], None],
     ) -> None:
-        self.function, self.parameters, self.rng = function, parameters, rng
-        dimensions = len(parameters)
-        self.wanted = max(int(effort * (200 + 50 * dimensions + 6 * dimensions**2)), 50)
-        self.batch = 2 * self.wanted
-        self.proposals: list[Mixture] = []
-        self.sizes: list[int] = []
-        self.normal = np.empty((0, dimensions))
-        self.log_like = self.log_drawn = np.empty(0)  # log_drawn: of the density of all draws
-        self.power = 0.0
+        self.pool, self.error, self.max_calls, self.effort = pool, error, max_calls, effort
+        self.dimensions = size = len(pool.coordinates.parameters)
+        self.batch = max(int(effort * (150 + 25 * size + 2 * size**2)), 50 + 5 * size)
+        self._advance, self._done = advance, 0.0
+        self._idle, self._highest = 0, -math.inf
 
-    def evaluate(self, proposal: Mixture, size: int) -> tuple[Floats, Floats]:
-        normal = proposal.draw(size, self.rng)
-        log_like = self.function(to_points(self.parameters, normal))
-        if not (log_like < np.inf).all():
-            raise FloatingPointError("the likelihood returned NaN or infinity")
-        return normal, log_like
-
-    def keep(self, proposal: Mixture, normal: Floats, log_like: Floats) -> None:
-        if self.proposals:
-            added = math.log(len(normal)) + proposal.log_density(self.normal)
-            self.log_drawn = np.logaddexp(self.log_drawn, added)
-        self.proposals.append(proposal)
-        self.sizes.append(len(normal))
-        blend = Mixture.blend(self.proposals, np.array(self.sizes, dtype=float))
-        self.log_drawn = np.r_[
-            self.log_drawn, math.log(sum(self.sizes)) + blend.log_density(normal)
-        ]
-        self.normal, self.log_like = np.r_[self.normal, normal], np.r_[self.log_like, log_like]
-        self.log_base = log_standard_normal(self.normal) - self.log_drawn
-
-    def weights(self, power: float) -> Floats:
-        logs = self.log_base + max(power, 1e-300) * self.log_like
-        return np.asarray(np.exp(logs - max(logs.max(), -1e300)))
-
-    def fit(self, scouting: bool = True) -> Mixture:
-        weights = self.weights(self.power)
-        size, dimensions = effective_size(weights), len(self.parameters)
-        if size < 2 * dimensions + 2:
-            return Mixture.standard(dimensions)
-        # Light points are kept more often than their weight asks, so that minor modes have enough.
-        chances = np.sqrt(weights) * (weights > 1e-4 * weights.sum() / size)
-        chosen, repeats = np.unique(
-            resample(chances, 4 * self.wanted, self.rng), return_counts=True
-        )
-        components = int(np.clip(size / (40 + dimensions**2), 1, 4 + 2 * dimensions))
-        kept = repeats * weights[chosen] / chances[chosen]
-        mixture = Mixture.fit(self.normal[chosen], kept, components, self.rng)
-        if not scouting:
-            return mixture.evened(0.2)
-        heights = max(self.power, 1e-300) * self.log_like
-        near = np.flatnonzero(heights > heights.max() - 2 * dimensions - 16)
-        near = self.rng.choice(near, min(len(near), self.batch, 1200), replace=False)
-        found = scouts(self.normal[near], heights[near], mixture.typical_factor)
-        if found is None:
-            return mixture.evened(0.3)
-        return Mixture.blend([mixture.evened(0.3), found], np.array([0.85, 0.15]))
-
-    def explore(self, max_calls: int, advance: Callable[[float], None]) -> None:
-        """Raise the power as fast as `wanted` effective points allow, and draw once more at 1."""
-        proposal = Mixture.standard(len(self.parameters))
-        while True:
-            self.keep(proposal, *self.evaluate(proposal, self.batch))
-            enough = effective_size(self.weights(1)) >= self.wanted
-            if (self.power == 1 and enough) or len(self.normal) >= max_calls:
+    def search(self) -> None:
+        """Find the peaks, and spread out from them while the likelihood is flattened."""
+        pool, size = self.pool, max(int(self.effort * _PRIOR_DRAWS), 50)
+        while np.isfinite(pool.draws.log_likelihood).sum() < 20 and pool.calls < 40 * size:
+            pool.draw_from_prior(size)
+        if not np.isfinite(pool.draws.log_likelihood).any():
+            self.begin_near(pool.draws.points[:size])
+            return
+        peaks, flattened = find_peaks(pool, self.effort, _POWERS[0])
+        pool.adopt(flattened)
+        for power in _POWERS:
+            while self.draw(self.batch, power) < self.batch / 25 and not self.must_stop:
+                pool.adopt(pool.refit(power, self.batch))
+            if self.must_stop:
                 return
-            power = 1.0 if enough else self._next_power()
-            advance(power - self.power)
-            self.power = power
-            proposal = self.fit()
+            fit = pool.refit(power, self.batch)
+            last = power == _POWERS[-1]
+            pool.adopt(Mixture.blend([fit, peaks], np.array([0.9, 0.1])) if last else fit)
 
-    def _next_power(self) -> float:
-        low, high = math.log(max(self.power, 1e-300)), 0.0
-        while high - low > 0.01:
-            middle = (low + high) / 2
-            if effective_size(self.weights(math.exp(middle))) >= self.wanted:
-                low = middle
-            else:
-                high = middle
-        return math.exp(low)
+    def begin_near(self, points: Floats) -> None:
+        coordinates = self.pool.coordinates
+        places = coordinates.of(coordinates.parameters.rows(points))
+        distinct = len(np.unique(places, axis=0))
+        if distinct <= 2 * self.dimensions:
+            raise InputError(f"start needs more than {2 * self.dimensions} different points.")
+        components = int(np.clip(distinct / (50 + self.dimensions**2), 1, 6))
+        fit = Mixture.fit(places, np.ones(len(places)), components, self.pool.rng)
+        self.pool.adopt(fit.widened(1.25))
 
-    def measure(
-        self, target: float, max_calls: int, advance: Callable[[float], None]
-    ) -> tuple[Evidence, bool]:
-        """Draw from one proposal until the error is met, or a better proposal would pay.
+    def draw(self, size: int, power: float) -> float:
+        """Add a batch, and note whether that was progress. Returns the pool's effective size."""
+        self.pool.draw(max(min(size, self.max_calls - self.pool.calls), 50))
+        effective = effective_size(from_logs(self.pool.log_weights(power)))
+        highest = self.pool.draws.log_density.max()
+        moving = effective >= self.batch / 25 or highest > self._highest + 1
+        self._idle, self._highest = 0 if moving else self._idle + 1, highest
+        self.show(self.pool.calls + 10 * self.batch + 4 / self.error**2)
+        return effective
 
-        The second value tells whether to try again, with these points added to the others.
-        """
-        # Earlier, wider proposals guard against a corner of the posterior that the fits missed.
-        parts = [self.fit(), self.fit(scouting=False), *self.proposals]
-        earlier = np.array(self.sizes, dtype=float)
-        proposal = Mixture.blend(parts, np.r_[0.42, 0.42, 0.16 * earlier / earlier.sum()])
-        normal, log_like, logs = self.normal[:0], np.empty(0), np.empty(0)
-        size, spent = self.batch, len(self.normal)
+    def show(self, total_calls: float) -> None:
+        done = max(self._done, min(self.pool.calls / total_calls, 1))
+        self._advance(done - self._done)
+        self._done = done
+
+    @property
+    def must_stop(self) -> bool:
+        return self.pool.calls >= self.max_calls or self._idle >= _PATIENCE
+
+    def measure(self) -> Evidence:
+        """Draw and refit until the latest batches meet the error."""
+        pool, first, size = self.pool, len(self.pool.batches), self.batch
         while True:
-            new, values = self.evaluate(proposal, size)
-            normal, log_like = np.r_[normal, new], np.r_[log_like, values]
-            logs = np.r_[logs, values + log_standard_normal(new) - proposal.log_density(new)]
-            weights = np.exp(logs - max(logs.max(), -1e300))
-            effective, tail = effective_size(weights), _tail_index(weights)
-            error = math.sqrt(max(1 / effective - 1 / len(logs), 0)) if effective else math.inf
-            shortfall = max((error / target) ** 2, _MIN_EFFECTIVE / max(effective, 1))
-            # A tail whose largest weight is a tiny share of the sum does no harm.
-            steady = tail < _MAX_TAIL_INDEX or weights.max() < 0.2 * target * weights.sum()
-            converged = self.power == 1 and shortfall <= 1 and steady
-            advance(size / len(logs) / max(shortfall, 1) / 2)
-            left = max_calls - spent - len(logs)
-            if converged or left <= 0 or len(logs) * min(shortfall, 1e9) > 4 * (spent + len(logs)):
-                break
-            size = int(np.clip(len(logs) * (1.05 * shortfall - 1), self.batch / 2, 2 * len(logs)))
-            size = min(size, left)
-            if not steady and len(logs) > spent:
-                break
-        if not converged and left > 0:
-            self.keep(proposal, normal, log_like)
-        points = to_points(self.parameters, normal)
-        posterior = Posterior(self.parameters.names, points, weights, log_like)
-        log_evidence = float(log_sum_exp(logs)) - math.log(len(logs))
-        calls = spent + len(logs)
-        return Evidence(log_evidence, error, posterior, calls, converged, tail, proposal), left > 0
+            effective = self.draw(size, 1)
+            ratios = [pool.log_ratios(batch) for batch in pool.batches[first:]]
+            result, missing = self.estimate(ratios)
+            if len(ratios) > 2 and (later := self.estimate(ratios[1:]))[1] < missing:
+                (result, missing), first = later, first + 1  # the oldest batch did more harm
+            if result.converged:
+                return result
+            needed = pool.calls + missing
+            self.show(needed)
+            hopeless = len(pool.batches) > 20 and needed > 3 * self.max_calls
+            weights = result.posterior.weights
+            crawling = effective_size(weights) < _LEAST_EFFICIENCY * len(weights)
+            if self._idle >= _PATIENCE or (crawling and (hopeless or len(pool.batches) > 30)):
+                return replace(result, remedy=_STALLED.format(effort=3 * self.effort))
+            if self.must_stop or hopeless:
+                enough = max(
+                    MAX_CALLS, 4 * self.max_calls, 0 if crawling else 2 * round(needed, -5)
+                )
+                remedy = f"Raise the sampler's max_calls to {enough:,.0f}, or allow a larger error."
+                return replace(result, remedy=remedy)
+            most = 0 if crawling else len(pool.draws.places) / 2
+            size = int(np.clip(1.1 * missing, self.batch / 2, max(most, self.batch)))
+            if effective < 10 * self.batch:
+                pool.adopt(pool.refit(_POWERS[-1], self.batch))
+
+    def estimate(self, ratios: list[Floats]) -> tuple[Evidence, float]:
+        """The answer from the latest batches, given their `log_ratios`, and the calls it lacks."""
+        pool, batches = self.pool, self.pool.batches[-len(ratios) :]
+        logs = np.concatenate([r[: batch.size] for r, batch in zip(ratios, batches, strict=True)])
+        weights, total = from_logs(logs), len(logs)
+        log_evidence = float(log_sum_exp(logs)) - math.log(total)
+        effective, tail, error = effective_size(weights), _tail_index(weights), math.inf
+        if effective:
+            # A batch does not know what it missed, but later batches do: judge its variance on
+            # their points too. The cap makes mass that it could not see count as a bias.
+            cap, variance = math.log(2 * total * self.error + 10), 0.0
+            for ratio, batch in zip(ratios, batches, strict=True):
+                later, heights = weights[-len(ratio) :], np.minimum(ratio - log_evidence, cap)
+                variance += batch.size * (later @ np.exp(heights) / max(later.sum(), 1e-300) - 1)
+            error = math.sqrt(max(variance / total**2, 1 / effective - 1 / total, 0))
+        least = min(400, 2 / self.error**2)  # effective points, for the posterior's sake
+        shortfall = min(max((error / self.error) ** 2, least / max(effective, 1)), 1e9)
+        # A tail whose largest weight is a tiny share of the sum does no harm.
+        steady = tail < _MAX_TAIL_INDEX or weights.max() < 0.2 * self.error * weights.sum()
+        steady &= effective >= _LEAST_EFFICIENCY * total
+        converged = bool(shortfall <= 1 and steady and len(batches) > 1)
+        names, draws = pool.coordinates.parameters.names, pool.draws
+        posterior = Posterior(names, draws.points[-total:], weights, draws.log_likelihood[-total:])
+        proposal = pool.proposal(batches[-1].shares)
+        evidence = Evidence(log_evidence, error, posterior, pool.calls, converged, tail, proposal)
+        return evidence, total * (shortfall - 1 if steady else max(shortfall - 1, 0.5))
 
 
 def _tail_index(weights: Floats) -> float:

@@ -12,6 +12,7 @@ from skycounts.core.parallel.threads import pieces, thread_map
 
 _FREEDOM = 8  # tails heavier than a Gaussian's keep the importance weights bounded
 _EM_STEPS = 12
+_ANCHORING = 3  # an earlier shape counts as this many points for each dimension
 
 
 def log_sum_exp(logs: Floats, axis: int = 0) -> Floats:
@@ -41,11 +42,8 @@ class Mixture:
             np.concatenate([part.factors for part in parts]),
         )
 
-    @property
-    def typical_factor(self) -> Floats:
-        """The Cholesky factor of the components' mean scale matrix."""
-        scales = self.factors @ self.factors.transpose(0, 2, 1)
-        return np.asarray(np.linalg.cholesky(np.tensordot(self.shares, scales, 1)), dtype=float)
+    def widened(self, factor: float) -> Self:
+        return replace(self, factors=factor * self.factors)
 
     def evened(self, amount: float) -> Self:
         """With `amount` of the draws shared equally, so that a minor mode is not starved."""
@@ -84,7 +82,7 @@ class Mixture:
             )
 
         size = max(256, 2**18 // self.means.size)
-        return np.concatenate(thread_map(evaluate, pieces(len(points), size)))
+        return np.concatenate([[], *thread_map(evaluate, pieces(len(points), size))])
 
     @classmethod
     def fit(
@@ -101,24 +99,52 @@ class Mixture:
             distances[index] = np.sum((white - center) ** 2, axis=1)
             chances = np.sqrt(weights) * (distances[: index + 1].min(axis=0) + 1e-12)
         memberships = (distances == distances.min(axis=0)) * 1.0
-        for _ in range(_EM_STEPS):
-            mixture = cls._from_memberships(points, memberships * weights)
-            logs = mixture._whitening[2][:, None] - mixture._distances(points) / 2
-            memberships = np.exp(logs - logs.max(axis=0))
-            memberships /= memberships.sum(axis=0)
+        return cls._from_memberships(points, memberships * weights)._improved(points, weights)
+
+    def refitted(self, points: Floats, weights: Floats, most: int) -> Self:
+        """As `fit`, but from this mixture. It keeps the `most` heaviest components."""
+        mixture = self._improved(points, weights / weights.sum(), anchored=True)
+        kept = np.argsort(-mixture.shares)[:most]
+        shares = mixture.shares[kept]
+        return type(self)(shares / shares.sum(), mixture.means[kept], mixture.factors[kept])
+
+    def moved_to(self, point: Floats) -> Self:
+        """One component at `point`, with the shape of the one to which that is nearest."""
+        nearest = self._distances(point[None]).argmin()
+        return type(self)(np.ones(1), point[None], self.factors[[nearest]])
+
+    def _memberships(self, points: Floats) -> Floats:
+        """The chance that each point belongs to each component, were they Gaussian."""
+        logs = self._whitening[2][:, None] - self._distances(points) / 2
+        memberships = np.exp(logs - logs.max(axis=0))
+        return np.asarray(memberships / memberships.sum(axis=0))
+
+    def _improved(self, points: Floats, weights: Floats, anchored: bool = False) -> Self:
+        mixture = self
+        for _ in range(_EM_STEPS // 2 if anchored else _EM_STEPS):
+            memberships = mixture._memberships(points) * weights
+            mixture = self._from_memberships(points, memberships, self if anchored else None)
         return mixture
 
     @classmethod
-    def _from_memberships(cls, points: Floats, weights: Floats) -> Self:
-        weights = weights[weights.sum(axis=1) > 1e-9]
+    def _from_memberships(
+        cls, points: Floats, weights: Floats, anchor: "Mixture | None" = None
+    ) -> Self:
+        """A component that rests on few points borrows from `anchor`, or else from the others."""
+        weights = weights + 1e-100 if anchor else weights[weights.sum(axis=1) > 1e-9]
         shares = weights.sum(axis=1)
+        total, dimensions = np.sum(weights, axis=0), points.shape[1]
+        support = shares * (shares / (weights @ total))  # in effective points
         weights = weights / shares[:, None]
         means = weights @ points
         offsets = points.T - means[..., None]
         scatter = (offsets * weights[:, None]) @ offsets.transpose(0, 2, 1)
-        # A component that rests on few points borrows its shape from the others.
-        dimensions = points.shape[1]
-        support = 1 / np.sum(weights**2, axis=1)[:, None, None]
-        typical = np.tensordot(shares / shares.sum(), scatter, 1) + 1e-14 * np.eye(dimensions)
-        scales = (support * scatter + dimensions * typical) / (support + dimensions)
+        if anchor:
+            trust = support / (support + _ANCHORING * (dimensions + 2))
+            typical = anchor.factors @ anchor.factors.transpose(0, 2, 1)
+            means = anchor.means + (support / (support + 3))[:, None] * (means - anchor.means)
+        else:
+            trust = np.maximum(support, 1) / (np.maximum(support, 1) + dimensions)
+            typical = np.tensordot(shares / shares.sum(), scatter, 1) + 1e-14 * np.eye(dimensions)
+        scales = typical + trust[:, None, None] * (scatter - typical)
         return cls(shares / shares.sum(), means, np.linalg.cholesky(scales))
