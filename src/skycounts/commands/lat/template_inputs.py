@@ -44,8 +44,6 @@ from skycounts.sky.photons.event_bits import type_cut
 from skycounts.sky.sphere import Cone, separation
 from skycounts.templatefit.binning import bin_field
 from skycounts.templatefit.field import BinnedField, require_size
-from skycounts.templatefit.procedure import fit_template_model
-from skycounts.templatefit.result import TemplateFit
 
 if TYPE_CHECKING:
     from astropy.coordinates import SkyCoord
@@ -271,7 +269,3 @@ class TemplateFitter:
                 with about("undispersed"):
                     index.one(name)
         return found, lacking
-
-    def fit(self, center: "SkyCoord") -> TemplateFit:
-        field = self.field(center)
-        return fit_template_model(field, self.sources(field.grid), self.settings.fit.build())
