@@ -46,6 +46,8 @@ nav:
   - LAT analysis:
       - lat.md
       - template-fit.md
+      - source-models.md
+      - fermipy.md
   - Reference:
       - runs.md
       - data.md

@@ -13,7 +13,11 @@ from skycounts.commands.fluxpdf.settings.sky import Band, Sky
 from skycounts.commands.lat.settings.steps import StepConfig
 from skycounts.commands.lat.settings.template_fit import TemplateFitConfig
 from skycounts.commands.lat.simulate_photons import SimulatePhotonsConfig
-from skycounts.commands.limits.settings import FileLimitsConfig, PhotonLimitsConfig
+from skycounts.commands.limits.settings import (
+    FileLimitsConfig,
+    PhotonLimitsConfig,
+    TableLimitsConfig,
+)
 from skycounts.papers.flux_pdf.settings import ScanConfig
 
 COMMANDS = {
@@ -25,6 +29,7 @@ COMMANDS = {
     BackgroundConfig: "background",
     PhotonLimitsConfig: "limits: from photons",
     FileLimitsConfig: "limits: from MADHAT files",
+    TableLimitsConfig: "limits: from likelihood tables",
     StepConfig: "lat steps",
     TemplateFitConfig: "lat fit and lat model",
 }

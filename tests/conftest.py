@@ -3,6 +3,7 @@ import json
 import pytest
 from hypothesis import settings
 from ruamel.yaml import YAML
+from shared_data import SHARED
 from tutorials import lay_out_downloads
 from typer.testing import CliRunner
 
@@ -62,6 +63,7 @@ def downloads(tmp_path_factory):
 def offline(downloads, monkeypatch):
     """`data:NAME` finds the test data, and a download fails the test."""
     monkeypatch.setenv("SKYCOUNTS_DATA", str(downloads))
+    monkeypatch.setenv("CALDB", str(SHARED / "data/lat/caldb"))  # only a part of the data set
     monkeypatch.setattr(
         "skycounts.core.data.downloads.download", lambda *wanted: pytest.fail(f"{wanted}")
     )
