@@ -5,12 +5,12 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import synthetic_lat as synthetic
 from astropy.coordinates import SkyCoord
+from synthetic_lat import T0, YEAR
 
 from benchmarks.measure import Row, median_seconds, run_command, seconds, shared_data
 from skycounts import lat, sky
-from tests import synthetic_lat as synthetic
-from tests.synthetic_lat import T0, YEAR
 
 GTLTCUBE = ("gtltcube, from a public log on other hardware", 7700.0)
 FIELD = {"center": {"ra": 260.05, "dec": 57.92}, "radius": 14.2}  # holds 20 x 20 deg

@@ -12,8 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import synthetic_lat as synthetic
 from astropy import units as u
 from astropy.coordinates import SkyCoord
+from synthetic_lat import T0, YEAR
 
 from benchmarks.measure import Row, Skipped, command_rows, median_seconds, seconds, shared_data
 from skycounts import lat, sky
@@ -26,7 +28,13 @@ from skycounts.sky.intervals import Intervals
 from skycounts.sky.maps.cubes import Cube, write_cube
 from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.ft1_writer import write_photons
-from skycounts.templatefit import bin_field, fit_template_model
+from skycounts.templatefit import (
+    bin_field,
+    fit_template_model,
+    localize,
+    measure_extension,
+    measure_sed,
+)
 from skycounts.templatefit.fit_state import FitState
 from skycounts.templatefit.tsmap import ts_map
 
@@ -179,6 +187,40 @@ def peer_rows(field, instrument, sources, build):
     yield Row("TS map of it", ours, baseline=("gammapy", peer), speedup=20)
 
 
+def product_rows(fit):
+    """Of the brightest source of the final fit. The baselines are the least in fermipy's logs."""
+    near = (name for name in fit.free_parameters if not fit[name].source.is_diffuse)
+    name = max(near, key=lambda name: fit[name].npred)
+    jobs = {
+        "SED in 16 bins, with curvature": (lambda: measure_sed(fit, name), 0.4, 8),
+        "Position": (lambda: localize(fit, name), 0.5, 22),
+        "Extension": (lambda: measure_extension(fit, name), 1.5, 37),
+    }
+    for label, (job, limit, fermipy) in jobs.items():
+        wall = median_seconds(job, 3)
+        yield Row(f"{label}, after that fit", wall, "s", limit, ("fermipy's logs", fermipy), 20)
+    yield Row(
+        f"TS, errors and limits of its {len(fit.sources)} sources, with a refit",
+        median_seconds(lambda: fit.refit().to_dict(), 1),
+    )
+    return name
+
+
+def light_curve_rows(folder, config, name, simulate):
+    """Photons are uniform in time, which does not follow the exposure but costs the same."""
+    months = (synthetic.spacecraft_rows(T0 + k * YEAR / 12, YEAR / 12) for k in range(192))
+    synthetic.write_spacecraft(folder / "ft2.fits", source=months)
+    write_photons(
+        folder / "16y.fits", simulate(Intervals.merged([T0 + 1e4], [T0 + 16 * YEAR - 1e4]))
+    )
+    data = {"events": "16y.fits", "spacecraft": "ft2.fits", "caldb": config["data"]["caldb"]}
+    (folder / "curve.yaml").write_text(json.dumps(config | {"data": data, "target": name}))
+    job = "`lat lightcurve` of the paper's field, 192 months from raw files"
+    command = "lat", "lightcurve", folder / "curve.yaml", "--bins", 192
+    yield from command_rows(job, *command, limit=60, memory_limit=2000, repeats=1)
+    (folder / "ft2.fits").unlink()
+
+
 def run():
     shared = shared_data()
     data = shared / "data/lat"
@@ -195,14 +237,13 @@ def run():
             *catalog_sources(sky.read_catalog(catalog), sky.Cone.around(CENTER, 15)),
         ]
         assert all(isinstance(source.spatial, Point) for source in sources[2:])
-        simulator = PhotonSimulator(
-            sources, instrument, sky.Cone.around(CENTER, 15), BINS.range * u.MeV, TIMES
-        )
-        photons = simulator.photons()
-        yield Row(
-            f"Simulate {len(photons):,} photons in a 15 deg cone",
-            median_seconds(simulator.photons, 1),
-        )
+
+        def simulate(times=TIMES):
+            cone = sky.Cone.around(CENTER, 15)
+            return PhotonSimulator(sources, instrument, cone, BINS.range * u.MeV, times).photons()
+
+        photons = simulate()
+        yield Row(f"Simulate {len(photons):,} photons in a 15 deg cone", seconds(simulate))
         write_photons(folder / "photons.fits", photons)
         lat.write_livetime(folder / "livetime.fits", instrument.livetime)
         config = {
@@ -227,6 +268,8 @@ def run():
 
         whole = median_seconds(lambda: fit_template_model(new_field(), sources), 3)
         yield Row("The whole FT procedure on the paper's field, from Python", whole)
+        name = yield from product_rows(fit_template_model(new_field(), sources))
+        yield from light_curve_rows(folder, config, name, simulate)
         # As for gammapy, the clock starts with counts and an instrument at hand.
         field = new_field()
         build = median_seconds(lambda: FitState(replace(field), sources), 3)

@@ -32,12 +32,14 @@ HIDDEN = 6
 
 
 def expectations(likelihood, name):
-    """The TS, and the norm's relative error, for counts equal to the true model's."""
+    """The TS, the norm's relative error and d error / d norm, for counts equal to the model's."""
     cells = likelihood.field.fitted_cells
     source = likelihood.term(name).source
     near = cells.take(np.flatnonzero(separation(cells.centers, source.spatial.center) < 2.5))
     total, own = (likelihood.counts_in(near, names).astype(float) for names in (None, [name]))
-    return 2 * np.sum(total * np.log(total / (total - own)) - own), np.sum(own**2 / total) ** -0.5
+    error = np.sum(own**2 / total) ** -0.5
+    ts = 2 * np.sum(total * np.log(total / (total - own)) - own)
+    return ts, error, error**3 * np.sum(own**3 / total**2) / 2
 
 
 def scaled(source, factor):
@@ -74,7 +76,17 @@ def one_field(seed, instrument, catalog, diffuse):
     true_model = FitState(field, truth + hidden)
     found = {
         key: []
-        for key in ("galdiff", "isodiff", "index", "final", "all", "bias", "hidden", "covered")
+        for key in (
+            "galdiff",
+            "isodiff",
+            "index",
+            "final",
+            "all",
+            "bias",
+            "growth",
+            "hidden",
+            "covered",
+        )
     }
     for source in truth:
         ours = fit[source.name]
@@ -84,13 +96,14 @@ def one_field(seed, instrument, catalog, diffuse):
                 (norm.value - source.spectrum[source.spectrum.norm]) / norm.error
             )
         elif true_model.ts(source.name) > 30:  # spares the cost of the faint ones
-            ts, relative_error = expectations(true_model, source.name)
+            ts, relative_error, growth = expectations(true_model, source.name)
             if ts <= 100:
                 continue
             flux = source.spectrum.flux(BINS.range)
             found["all"].append(pull := (ours.flux - flux) / ours.flux_error)
             found["bias"].append((ours.flux / flux - 1) / relative_error)
-            found["final"] += [pull] * (source.name in fit.free)
+            found["growth"].append(growth)
+            found["final"] += [pull] * (source.name in fit.free_parameters)
     index = fit["galdiff"].source.spectrum.parameters["Index"]
     found["index"].append(index.value / index.error)
     new = np.reshape([each.source.spatial.center for each in fit.new_sources], (-1, 3)).T
@@ -107,6 +120,10 @@ def one_field(seed, instrument, catalog, diffuse):
     lattice = np.s_[20::40, 20::40]
     clear = [separation(grid.directions[:, *lattice], place) > 1 for place in places.T]
     found["empty"] = fit.ts_map().ts[lattice][np.all(clear, axis=0)].tolist()
+    # The same positions for a model that is the truth, and fresh photons.
+    counts = rng.poisson(TemplateFit.as_given(field, truth + hidden).model_cube)
+    null = ts_map(FitState(replace(field, counts=counts), truth + hidden)).ts
+    found["null"] = null[lattice][np.all(clear, axis=0)].tolist()
     return found | {"false": [false.sum()], "converged": [fit.converged]}
 
 
@@ -147,9 +164,15 @@ def test_pulls_have_mean_0_and_width_1(found, what):
     assert abs(pulls.std() - 1) < 3 * error / 2**0.5
 
 
-@pytest.mark.xfail(reason="it is -0.065 +- 0.021: see docs/template-fit.md")
-def test_pulls_of_all_bright_sources_have_mean_0_with_their_own_errors(found):
-    assert abs(found["all"].mean()) < 3 / np.sqrt(len(found["all"]))
+def test_pulls_with_their_own_errors_are_low_by_the_growth_of_the_error(found):
+    """A source that fluctuates up gets a larger error. With s = d error / d flux, a pull z with a
+    fixed error becomes z / (1 + s z), whose mean is -s. The fits give s: it is a few per cent.
+    """
+    fixed, own = found["bias"] / found["bias"].std(), found["all"] / found["all"].std()
+    shift, error = own.mean() - fixed.mean(), (own - fixed).std() / np.sqrt(len(own))
+    growth = np.mean(found["growth"])
+    print(f"\nshift {shift:.4f} +- {error:.4f}; growth of the error {growth:.4f}")
+    assert shift == pytest.approx(-growth, rel=0.35)
 
 
 def test_hidden_sources_are_found_and_their_circles_cover(found):
@@ -176,9 +199,15 @@ def test_ts_at_empty_positions_is_no_higher_than_half_a_chi_square(found):
     assert min(tail_tests(found["empty"], "fitted fields", "greater")) > 0.003
 
 
-@pytest.mark.xfail(reason="41% are above 0, not 50%: see docs/template-fit.md")
-def test_ts_at_empty_positions_follows_half_a_chi_square(found):
-    assert min(tail_tests(found["empty"], "fitted fields", "two-sided")) > 0.003
+def test_ts_at_empty_positions_follows_the_law_of_a_true_model(found):
+    """Too few photons for half a chi-square; but fitting the field changes little."""
+    print()
+    for level in 0, 1, 2.706, 6.635:
+        counts = [
+            [(ts > level).sum(), (ts <= level).sum()] for ts in (found["empty"], found["null"])
+        ]
+        print(f"TS above {level}: {[round(a / (a + b), 4) for a, b in counts]}")
+        assert stats.fisher_exact(counts).pvalue > 0.003
 
 
 def test_ts_tends_to_half_a_chi_square_as_the_photons_grow_in_number():

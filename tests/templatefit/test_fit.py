@@ -86,7 +86,7 @@ def test_fit_ends_at_the_maximum_with_its_curvature(field, truth):
         field, with_values(truth, [("curved", "norm"), ("curved", "alpha")], [1e-13, 3])
     )
     assert likelihood.fit(free)
-    labels, covariance = likelihood.covariance(free)
+    labels, covariance, _ = likelihood.covariance(free)
     best = np.array([likelihood.term(name).source.spectrum[key] for name, key in labels])
     peak = dense_log_likelihood(field, likelihood.sources)
     for step in np.linalg.cholesky(covariance).T:  # one sigma, along independent directions
@@ -166,7 +166,12 @@ def test_procedure_finds_a_missing_source_and_frees_by_distance_and_ts(field, tr
         < 0.06
     )
     assert abs(new.flux - POINTS[1].spectrum.flux(BINS.range)) < 3 * new.flux_error
-    assert fit.converged and set(fit.free) == {"galdiff", "isodiff", "curved", new.source.name}
+    assert fit.converged and set(fit.free_parameters) == {
+        "galdiff",
+        "isodiff",
+        "curved",
+        new.source.name,
+    }
     assert (fit.n_free(), fit.n_free(diffuse=True)) == (2, 5)
     with use_threads(1):
         again = fit_template_model(field, [source for source in truth if source.name != "near"])

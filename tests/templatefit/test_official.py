@@ -123,11 +123,13 @@ def test_gammapy_fit():
                 each["amplitude"] / 1e3,
                 each["amplitude_error_exact"] / 1e3,
             )
-            assert fit[each["name"]].ts == pytest.approx(each["ts_others_fixed"], rel=0.1)
+            assert fit[each["name"]].ts_without_refit == pytest.approx(
+                each["ts_others_fixed"], rel=0.1
+            )
 
 
 @pytest.mark.slow
-def test_nova_from_raw_files_with_fermipys_configuration(cli, monkeypatch):
+def test_nova_from_raw_files_with_fermipys_configuration(cli, offline, monkeypatch):
     nova = LAT / "nova-her"
     monkeypatch.setenv("CALDB", str(LAT / "caldb"))
     monkeypatch.setenv("FERMI_DIFFUSE_DIR", str(LAT / "diffuse"))

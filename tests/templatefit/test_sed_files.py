@@ -49,7 +49,7 @@ def test_a_columns_unit_is_honoured_or_refused(tmp_path):
     other = read_sed(tmp_path / "other.fits")
     np.testing.assert_allclose(other.e_min, [1, 10])
     np.testing.assert_allclose(other.ref_eflux, plain_sed().ref_eflux * 624150.9)
-    with pytest.raises(InputError, match=r"wrong\.fits: column ref_flux"):
+    with pytest.raises(InputError, match=r"wrong\.fits: column ref_flux of SED"):
         read_sed(tmp_path / "wrong.fits")
     with pytest.raises(InputError, match="lacks the column norm_scan"):
         read_sed(tmp_path / "short.fits")

@@ -16,7 +16,7 @@ from skycounts.inference.newton import minimize
 from skycounts.lat.folding.cells import Cells
 from skycounts.lat.folding.fold import counts_in_cells
 from skycounts.templatefit.field import BinnedField
-from skycounts.templatefit.poisson_cost import PoissonCost, Term
+from skycounts.templatefit.poisson_cost import SpectralCost, Term
 
 # The names of some parameters, by the name of their source.
 FreeSet = Mapping[str, Sequence[str]]
@@ -73,6 +73,16 @@ class FitState:
         self.expected = term.added_to(rest, self.field.voxels)
         self.terms[term.source.name] = term
 
+    def change(self, source: Source) -> None:
+        """Replace the source of this name. Its image is made again only if it has to be."""
+        term = self.term(source.name)
+        old = term.source
+        same = source.spatial is old.spatial and source.spectrum.table is old.spectrum.table
+        if same and source.dispersed == old.dispersed and not term.folded.outdated(source.spectrum):
+            self.put(replace(term, source=source))
+        else:
+            self.put(Term.of(source, self.field))
+
     def term(self, name: str) -> Term:
         if name not in self.terms:
             raise unknown("source", name, self.terms)
@@ -114,13 +124,13 @@ class FitState:
                 "or check that the exposure covers the field."
             )
 
-    def _cost(self, free: FreeSet) -> PoissonCost:
+    def _cost(self, free: FreeSet) -> SpectralCost:
         chosen = [(self.term(name), names) for name, names in free.items()]
         for term, names in chosen:
             known = parameter_names(term.source.spectrum.form)
             if wrong := set(names) - set(known):
                 raise unknown(f"parameter of '{term.source.name}'", min(wrong), known)
-        return PoissonCost(self.field.voxels, self.expected, chosen)
+        return SpectralCost(self.field.voxels, self.expected, chosen)
 
     @single_threaded_blas()
     def fit(self, free: FreeSet) -> bool:
@@ -138,7 +148,7 @@ class FitState:
             for name, spectrum in zip(free, cost.spectra(best.point), strict=True):
                 term = self.terms[name]
                 self.terms[name] = replace(term, source=replace(term.source, spectrum=spectrum))
-                self.adjusted[name] = tuple({*self.adjusted.get(name, ()), *free[name]})
+                self.adjusted[name] = tuple(sorted({*self.adjusted.get(name, ()), *free[name]}))
                 if set(free[name]) != {spectrum.norm} and term.folded.outdated(spectrum):
                     stale.append(self.terms[name].source)
             if not (stale and best.converged):
@@ -148,15 +158,17 @@ class FitState:
         return not free
 
     @single_threaded_blas()
-    def covariance(self, free: FreeSet) -> tuple[list[tuple[str, str]], Floats]:
-        """The source and name of each parameter, and the inverse Hessian of -ln L.
+    def covariance(self, free: FreeSet) -> tuple[list[tuple[str, str]], Floats, Floats]:
+        """The source and name of each parameter, the inverse Hessian of -ln L, and their overlaps.
+
+        An overlap is the correlation of two parameters with all others held, without its sign.
 
         A parameter on a bound is held there: it has no covariance with the others, and its variance
         is that of a step away from the bound. One that the data do not constrain has NaN.
         """
         free = {name: sorted(names) for name, names in free.items() if names}
         if not free:
-            return [], np.empty((0, 0))
+            return [], np.empty((0, 0)), np.empty((0, 0))
         cost = self._cost(free)
         pairs = zip(free, cost.variables, strict=True)
         labels = [(source, name) for source, block in pairs for name in block.names]
@@ -164,10 +176,11 @@ class FitState:
         on_bound = (cost.start <= cost.low) | (cost.start >= cost.high)
         scale = np.sqrt(hessian.diagonal()) + 1e-150
         scaled = hessian / scale / scale[:, None]
+        overlaps = np.abs(scaled)
         scaled[(on_bound | on_bound[:, None]) & ~np.eye(len(scale), dtype=bool)] = 0
         curvatures, axes = np.linalg.eigh(scaled)
         flat = curvatures < 1e-10
         inverse = (axes[:, ~flat] / curvatures[~flat]) @ axes[:, ~flat].T
         unconstrained = (axes[:, flat] ** 2).sum(axis=1) > 1e-6
         units = np.where(unconstrained, np.nan, cost.units(cost.start) / scale)
-        return labels, inverse * units * units[:, None]
+        return labels, inverse * units * units[:, None], overlaps

@@ -7,6 +7,7 @@ each source's total in each plane, which is taken once.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from skycounts.emission.sources.source import Source
 from skycounts.emission.sources.spectral_forms import Spectrum
 from skycounts.lat.folding.fold import Folded, counts_in_cells
 from skycounts.lat.folding.point_images import PointImage
-from skycounts.templatefit.field import BinnedField, Voxels
+from skycounts.templatefit.field import BinnedField
 
 # Templates, each variable's template and slopes; the voxels' counts, expectations and plane starts.
 _Model = tuple[Singles, Ints, Floats, Floats, Floats, Ints]
@@ -26,6 +27,27 @@ _Model = tuple[Singles, Ints, Floats, Floats, Floats, Ints]
 _BLOCK = 2048  # voxels whose derivatives stay in the cache
 _TURN = 64 * _BLOCK  # voxels for one thread's turn
 _FEW_VARIABLES = 16  # up to here our own loop beats BLAS
+
+
+class CountsByPlane(Protocol):
+    """The photons of some voxels, and where each plane's voxels start."""
+
+    @property
+    def counts(self) -> Floats: ...
+
+    @property
+    def starts(self) -> Ints: ...
+
+
+class Variables(Protocol):
+    """What the optimiser moves of one term. `limits` has the rows start, low and high."""
+
+    names: list[str]
+    limits: Floats
+
+    def counts(self, point: Floats) -> Floats: ...
+
+    def derivatives(self, point: Floats, pull: Floats) -> tuple[Floats, Floats]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +78,12 @@ class Term:
     def npred(self) -> float:
         return float(self.counts @ self.total)
 
-    def added_to(self, expected: Floats, voxels: Voxels, sign: int = 1) -> Floats:
+    def added_to(self, expected: Floats, voxels: CountsByPlane, sign: int = 1) -> Floats:
         """`expected` with this term's counts in each voxel added, or taken out."""
         return _expected(expected, self.template[None], sign * self.counts[None], voxels.starts)
 
 
-class _Variables:
+class SpectralVariables:
     """The free parameters of one source, as the optimiser sees them.
 
     A norm that is fitted with its shape is taken by its logarithm, which straightens their valley.
@@ -134,13 +156,17 @@ class PoissonCost:
     """-ln L up to a constant, as a function of the free parameters of some terms."""
 
     def __init__(
-        self, voxels: Voxels, expected: Floats, free: Sequence[tuple[Term, Sequence[str]]]
+        self,
+        voxels: CountsByPlane,
+        expected: Floats,
+        terms: Sequence[Term],
+        variables: Sequence[Variables],
     ) -> None:
-        self._voxels, self._expected, self._terms = voxels, expected, [term for term, _ in free]
-        self.variables = [_Variables(term, names) for term, names in free]
+        self._voxels, self._expected, self._terms = voxels, expected, terms
+        self.variables = variables
         sizes = [len(block.names) for block in self.variables]
         self._rows = [slice(end - n, end) for n, end in zip(sizes, np.cumsum(sizes), strict=True)]
-        self._owners = np.repeat(np.arange(len(free)), sizes)
+        self._owners = np.repeat(np.arange(len(terms)), sizes)
         self._totals = np.array([term.total for term in self._terms])
         self.start, self.low, self.high = np.hstack([block.limits for block in self.variables])
 
@@ -153,14 +179,8 @@ class PoissonCost:
         now = np.array([term.counts for term in self._terms])
         return _expected(self._expected, self._templates, -now, self._voxels.starts)
 
-    def _split(self, point: Floats) -> list[tuple[_Variables, Floats]]:
+    def _split(self, point: Floats) -> list[tuple[Variables, Floats]]:
         return [(b, point[rows]) for b, rows in zip(self.variables, self._rows, strict=True)]
-
-    def spectra(self, point: Floats) -> list[Spectrum]:
-        return [block.spectrum(values) for block, values in self._split(point)]
-
-    def units(self, point: Floats) -> Floats:
-        return np.concatenate([block.units(values) for block, values in self._split(point)])
 
     def __call__(self, point: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
         expected, total = self.model(point)
@@ -207,7 +227,24 @@ class PoissonCost:
             return total
 
         job, turn = (of_few, _TURN) if len(slopes) <= _FEW_VARIABLES else (of_many, _TURN // 8)
-        return np.asarray(sum(thread_map(job, pieces(len(expected), turn))))
+        return sum(thread_map(job, pieces(len(expected), turn)), np.zeros((len(slopes),) * 2))
+
+
+class SpectralCost(PoissonCost):
+    """The cost in the spectra's own parameters: those that `free` names for each term."""
+
+    def __init__(
+        self, voxels: CountsByPlane, expected: Floats, free: Sequence[tuple[Term, Sequence[str]]]
+    ) -> None:
+        self._blocks = [SpectralVariables(term, names) for term, names in free]
+        super().__init__(voxels, expected, [term for term, _ in free], self._blocks)
+
+    def spectra(self, point: Floats) -> list[Spectrum]:
+        return [b.spectrum(point[rows]) for b, rows in zip(self._blocks, self._rows, strict=True)]
+
+    def units(self, point: Floats) -> Floats:
+        pairs = zip(self._blocks, self._rows, strict=True)
+        return np.concatenate([block.units(point[rows]) for block, rows in pairs])
 
 
 @kernel

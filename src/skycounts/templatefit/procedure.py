@@ -7,6 +7,7 @@ from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.core.progress import progress
 from skycounts.core.units import QuantityLike, degrees
+from skycounts.emission.sources.identity import find_source
 from skycounts.emission.sources.source import Source
 from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.finding import find_sources
@@ -85,28 +86,36 @@ class Procedure:
     free_diffuse: bool = True
 
 
+def _unpinned(source: Source, names: Iterable[str]) -> list[str]:
+    return [name for name in names if name not in source.pinned]
+
+
 def optimize(state: FitState, settings: Optimization) -> list[str]:
     """One sweep towards the best fit. Returns the sources whose last step did not converge."""
-    for name in settings.skip:
-        state.term(name)
+    skip = {find_source(state.sources, name).name for name in settings.skip}
     npred = {name: term.npred for name, term in state.terms.items()}
     wanted, least = settings.npred_frac * sum(npred.values()), settings.npred_threshold
-    order = [name for name in sorted(npred, key=lambda n: -npred[n]) if name not in settings.skip]
-    spectra = {name: state.term(name).source.spectrum for name in order}
+    order = [name for name in sorted(npred, key=lambda n: -npred[n]) if name not in skip]
+    sources = {name: state.term(name).source for name in order}
+
+    def fit(names: Iterable[str], shape: bool = False) -> bool:
+        spectra = {name: sources[name].spectrum for name in names}
+        wanted = {name: s.norm_and_shape if shape else [s.norm] for name, s in spectra.items()}
+        return state.fit({name: _unpinned(sources[name], keys) for name, keys in wanted.items()})
+
     brightest: list[str] = []
     for name in order[: settings.max_free_sources]:
         brightest.append(name)
         if sum(map(npred.__getitem__, brightest)) > wanted or npred[name] < least:
             break
-    together = state.fit({name: [spectra[name].norm] for name in brightest})
-    converged = dict.fromkeys(brightest, together)
+    converged = dict.fromkeys(brightest, fit(brightest))
     for name in order[len(brightest) :]:
         if npred[name] >= least:
-            converged[name] = state.fit({name: [spectra[name].norm]})
+            converged[name] = fit([name])
     ts = {name: state.ts(name) for name in converged}
     for name in sorted(ts, key=lambda name: -ts[name]):
         if ts[name] >= settings.shape_ts_threshold:
-            converged[name] = state.fit({name: spectra[name].norm_and_shape})
+            converged[name] = fit([name], shape=True)
     return [name for name, done in converged.items() if not done]
 
 
@@ -120,7 +129,7 @@ def free_parameters(state: FitState, procedure: Procedure) -> FreeSet:
             more = spectrum.norm_and_shape if procedure.free_diffuse else ()
         elif source.offset(state.field.center) < radius:
             more = (spectrum.norm,) if state.ts(source.name) > procedure.free_ts else ()
-        if names := tuple(dict.fromkeys((*more, *spectrum.free))):
+        if names := tuple(dict.fromkeys((*_unpinned(source, more), *spectrum.free))):
             free[source.name] = names
     return free
 
@@ -135,7 +144,8 @@ def fit_template_model(
     field
         The binned photons, from `bin_field`.
     sources
-        The model to start from, diffuse emission included.
+        The model to start from, diffuse emission included. No step moves the parameters that a
+        source has as `pinned`.
     procedure
         Which steps to take. The default is the procedure of the background model FT.
 
@@ -146,30 +156,13 @@ def fit_template_model(
 
     Examples
     --------
-    A simulated source, seen with a uniform exposure and a Gaussian PSF, is found by the search.
+    A source that the model lacks is found by the search.
 
-    >>> import numpy as np
-    >>> from astropy.coordinates import SkyCoord
-    >>> from skycounts import emission, lat, sky, templatefit
-    >>> from skycounts.lat.folding.local_response import Channel, LocalResponse
-    >>> energies, bins = np.array([5e2, 2e5]), sky.EnergyBins(["1 GeV", "10 GeV", "100 GeV"])
-    >>> exposure = sky.Cube(sky.HealpixGrid(1, "icrs"), np.full((2, 12), 1e11), energies)
-    >>> profile = np.exp(-((np.r_[0, np.geomspace(1e-3, 90, 799)] / 0.2) ** 2))
-    >>> psf = lat.EnergyPSF(energies, np.array([profile, profile]), np.full(2, 1e11))
-    >>> toy = lat.Instrument(exposure_cube=exposure, psf_table=psf)
-    >>> spectrum = emission.Spectrum.of("PowerLaw", Prefactor=1e-9, Index=-2)
-    >>> glow = emission.Source("glow", emission.Isotropic(), spectrum)
-    >>> spectrum = emission.Spectrum.of("PowerLaw", Prefactor=2e-12, Index=-2)
-    >>> hidden = emission.Source("hidden", emission.Point(40.5, 20.5), spectrum)
-    >>> grid = sky.WcsGrid.around(SkyCoord(40, 20, unit="deg"), 4, 0.1)
-    >>> response = LocalResponse([Channel(toy)], grid.center, bins, dispersion=False)
-    >>> empty = templatefit.BinnedField.from_counts(grid, response, np.zeros((2, 40, 40)))
-    >>> model = templatefit.TemplateFit.as_given(empty, [glow, hidden]).model_cube
-    >>> counts = np.random.default_rng(0).poisson(model)
-    >>> field = templatefit.BinnedField.from_counts(grid, response, counts)
-    >>> [new] = templatefit.fit_template_model(field, [glow]).new_sources
-    >>> print(f"{new.location.ra:.1f} {new.location.dec:.1f} {new.flux:.0e}")
-    40.5 20.5 2e-09
+    >>> from skycounts import templatefit
+    >>> example = templatefit.example_fit()
+    >>> fit = templatefit.fit_template_model(example.field, [example["glow"].source])
+    >>> sorted(round(new.location.ra, 1) for new in fit.new_sources)
+    [39.0, 40.0]
     """
     procedure = procedure or Procedure()
     if not len(field.voxels.counts):

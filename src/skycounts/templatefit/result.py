@@ -10,16 +10,19 @@ import numpy as np
 
 from skycounts.core.arrays import Floats, frozen
 from skycounts.core.display import html_summary
-from skycounts.core.errors import InputError, unknown
-from skycounts.core.parallel.threads import pieces
+from skycounts.core.errors import InputError
+from skycounts.core.parallel.threads import pieces, thread_map
 from skycounts.core.units import QuantityLike, degrees
+from skycounts.emission.sources.identity import NameIndex, find_source
 from skycounts.emission.sources.source import Source
-from skycounts.emission.sources.spectral_forms import Parameter, parameter_names
+from skycounts.emission.sources.spectral_forms import Spectrum
 from skycounts.lat.folding.cells import Cells
-from skycounts.sky.sphere import PositionLike, directions_of
+from skycounts.sky.sphere import Cone, PositionLike, directions_of
 from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.finding import Location
 from skycounts.templatefit.fit_state import FitState, FreeSet
+from skycounts.templatefit.solution import Solution
+from skycounts.templatefit.source_fit import FLUX_KEYS, SourceFit
 from skycounts.templatefit.tsmap import TRIAL_INDEX, TSMap, ts_map
 
 if TYPE_CHECKING:
@@ -28,131 +31,182 @@ if TYPE_CHECKING:
 _APERTURES_AT_ONCE = 64
 
 
-@dataclass(frozen=True, eq=False)
-class SourceFit:
-    """One source after the fit. Get it as `fit[name]`.
-
-    Attributes
-    ----------
-    source
-        Its spectrum's parameters hold their best values and errors.
-    offset
-        From the field's centre, in deg.
-    npred
-        The counts that it puts in the fitted pixels.
-    ts
-        Twice the fall of ln L without it.
-    flux, flux_error
-        Over the field's energies, in 1 / (cm2 s). NaN for a diffuse source.
-    location
-        Of a source that the search added; else None.
-    """
-
-    source: Source
-    offset: float
-    npred: float
-    ts: float
-    flux: float
-    flux_error: float
-    location: Location | None
-
-    def to_dict(self) -> dict[str, Any]:
-        """The source's entry in `result.json`."""
-        source, spectrum = self.source, self.source.spectrum
-        parameters = {name: spectrum.parameters[name] for name in parameter_names(spectrum.form)}
-        return {
-            "name": source.name,
-            "new": self.location is not None,
-            "ra_deg": source.position[0],
-            "dec_deg": source.position[1],
-            "offset_deg": math.nan if source.is_diffuse else self.offset,
-            "radius_95_deg": self.location.radius_95 if self.location else math.nan,
-            "spatial_type": type(source.spatial).__name__,
-            "spectral_type": spectrum.form,
-            "npred": self.npred,
-            "ts": self.ts,
-            "flux": self.flux,
-            "flux_error": self.flux_error,
-            "parameters": {
-                name: {"value": p.value, "error": p.error, "free": p.free, "at_bound": _at_bound(p)}
-                for name, p in parameters.items()
-            },
-        }
-
-
-def _at_bound(parameter: Parameter) -> bool:
-    return math.isfinite(parameter.error) and parameter.value in (parameter.low, parameter.high)
-
-
-def _source_fit(fit: "TemplateFit", source: Source) -> SourceFit:
-    field, spectrum, free = fit.field, source.spectrum, fit.free.get(source.name, ())
-    rows = [row for row, label in enumerate(fit.parameters) if label[0] == source.name]
-    names, covariance = [fit.parameters[row][1] for row in rows], fit.covariance[np.ix_(rows, rows)]
-    errors = dict(zip(names, np.sqrt(covariance.diagonal()).tolist(), strict=True))
-    spectrum = spectrum.changed("error", dict.fromkeys(spectrum.parameters, math.nan) | errors)
-    spectrum = spectrum.changed("free", {name: name in free for name in spectrum.parameters})
-    flux = flux_error = math.nan
-    if not source.is_diffuse:
-        energies, widths = spectrum.quadrature(np.array(field.bins.range))
-        unit = widths * spectrum.shape(energies)
-        flux = float(spectrum[spectrum.norm] * unit.sum())
-        slopes = spectrum.log_gradient(energies, names) @ unit * spectrum[spectrum.norm]
-        slopes[[name == spectrum.norm for name in names]] = unit.sum()
-        flux_error = math.sqrt(abs(slopes @ covariance @ slopes)) if names else math.nan
-    npred, ts = fit._state.term(source.name).npred, fit._state.ts(source.name)
-    fitted, location = replace(source, spectrum=spectrum), fit._found.get(source.name)
-    return SourceFit(fitted, source.offset(field.center), npred, ts, flux, flux_error, location)
+def with_free_norm(source: Source) -> Source:
+    """Unless the user has fixed it."""
+    spectrum = source.spectrum
+    free = spectrum.norm not in source.pinned
+    return replace(source, spectrum=spectrum.changed("free", {spectrum.norm: free}))
 
 
 @dataclass(frozen=True, eq=False)
 class TemplateFit:
     """A sky model on a field, with its errors. It never changes.
 
-    Get one from `fit_template_model`, or from `TemplateFit.as_given` without a fit. `fit[name]` is
-    one source's `SourceFit`. Errors allow for every parameter that any step has moved, not only
-    those of the final fit.
+    Get one from `fit_template_model`, from `skycounts.load_fit`, or from `TemplateFit.as_given`
+    without a fit. `fit[name]` is one source's `SourceFit`, by any of its names. Errors allow for
+    every parameter that any step has moved, not only those of the final fit.
+
+    `free`, `fix`, `set`, `add`, `remove` and `replace` each change the model, fit it again, and
+    return a new result with fresh errors.
 
     Attributes
     ----------
-    free
-        The parameters of the final fit, by the name of their source.
-    parameters
-        The source and the name of each row of `covariance`.
-    covariance
-        In the parameters' own units. NaN where the photons do not constrain one.
     unconverged
         The sources whose last fit failed.
+
+    Examples
+    --------
+    >>> from skycounts import templatefit
+    >>> fit = templatefit.example_fit()
+    >>> softer = fit.set("blazar", Index=-2.5)
+    >>> softer.log_likelihood < fit.log_likelihood
+    True
+    >>> again = softer.free("blazar", "Index")
+    >>> round(again["blazar"].source.spectrum["Index"], 1)
+    -2.0
     """
 
-    _state: FitState
+    _solution: Solution
     _found: Mapping[str, Location]
-    free: FreeSet
-    parameters: Sequence[tuple[str, str]]
-    covariance: Floats
     unconverged: tuple[str, ...]
 
     @classmethod
     def _of(
         cls, state: FitState, free: FreeSet, found: Mapping[str, Location], failed: Iterable[str]
     ) -> Self:
-        labels, covariance = state.covariance(state.adjusted)
-        unconverged = tuple(dict.fromkeys(failed))
-        return cls(state.copy(), found, free, tuple(labels), frozen(covariance), unconverged)
+        return cls(Solution(state, free), found, tuple(dict.fromkeys(failed)))
 
     @classmethod
     def as_given(cls, field: BinnedField, sources: Iterable[Source]) -> Self:
         """The model folded through the response, with nothing fitted."""
         return cls._of(FitState(field, sources), {}, {}, ())
 
+    @classmethod
+    def _restored(
+        cls,
+        field: BinnedField,
+        sources: Sequence[Source],
+        found: Mapping[str, Location],
+        failed: Iterable[str],
+    ) -> Self:
+        """From the `sources` of an earlier fit: those parameters were fitted that have errors."""
+        state = FitState(field, sources)
+        for source in sources:
+            parameters = source.spectrum.parameters.items()
+            if moved := sorted(key for key, p in parameters if p.free or math.isfinite(p.error)):
+                state.adjusted[source.name] = tuple(moved)
+        free = {source.name: source.spectrum.free for source in sources if source.spectrum.free}
+        return cls._of(state, free, found, failed)
+
     def __getitem__(self, name: str) -> SourceFit:
-        if name not in self.results:
-            raise unknown("source", name, self.results)
-        return self.results[name]
+        return self.results.get(name) or self.results[find_source(self.sources, name).name]
+
+    def _edited(self, source: Source | None = None, without: Iterable[str] = ()) -> Self:
+        """Fitted again, with `source` added or in place of its namesake, and `without` some."""
+        state = self.likelihood
+        free = {s.name: self.free_parameters.get(s.name, s.spectrum.free) for s in state.sources}
+        for name in without:
+            state.remove(name)
+            del free[name]
+        if source:
+            (state.change if source.name in state.terms else state.add)(source)
+            free[source.name], pinned = source.spectrum.free, source.pinned
+            moved = state.adjusted.pop(source.name, ())
+            known = [key for key in moved if key in source.spectrum.parameters]
+            if kept := tuple(key for key in known if key not in pinned):
+                state.adjusted[source.name] = kept
+        state.require_photons_explained()
+        free = {name: names for name, names in free.items() if names}
+        failed = [name for name in self.unconverged if name in state.terms and name not in free]
+        failed += [] if state.fit(free) else free
+        found = {name: place for name, place in self._found.items() if name not in without}
+        return self._of(state, free, found, failed)
+
+    def _marked(self, name: str) -> Source:
+        """The source, with the parameters marked as free that the next fit would free."""
+        source = self[name].source
+        return (
+            source if source.name in self.free_parameters else self._state.term(source.name).source
+        )
+
+    def refit(self) -> Self:
+        """Fit the free parameters again. After `as_given`, those that the sources mark as free."""
+        return self._edited()
+
+    def free(self, name: str, *parameters: str) -> Self:
+        """Free parameters of a source, by default its norm and shape, and fit again."""
+        source = self._marked(name)
+        parameters = parameters or source.spectrum.norm_and_shape
+        spectrum = source.spectrum.changed("free", dict.fromkeys(parameters, True))
+        pinned = tuple(key for key in source.pinned if key not in parameters)
+        return self._edited(replace(source, spectrum=spectrum, pinned=pinned))
+
+    def fix(self, name: str, *parameters: str) -> Self:
+        """Hold parameters of a source where they are, by default all, and fit the rest again."""
+        spectrum = self[name].source.spectrum
+        keys = parameters or spectrum.parameters
+        # An unknown key gets any value: `set` refuses it by name.
+        return self.set(name, **{k: spectrum[k] if k in spectrum.parameters else 0 for k in keys})
+
+    def set(self, name: str, /, **values: QuantityLike) -> Self:
+        """Hold parameters of a source at these values, and fit the rest again.
+
+        Plain numbers are in MeV and 1 / (cm2 s MeV). A bound gives way to the value.
+        """
+        source = self._marked(name)
+        spectrum = source.spectrum.changed("free", dict.fromkeys(values, False))
+        given = Spectrum.of(spectrum.form, spectrum.table, **{**spectrum.parameters, **values})
+        for bound, wider in ("low", min), ("high", max):
+            ends = {k: wider(getattr(spectrum.parameters[k], bound), given[k]) for k in values}
+            spectrum = spectrum.changed(bound, ends)
+        spectrum = spectrum.changed("value", {key: given[key] for key in values})
+        pinned = tuple(dict.fromkeys([*source.pinned, *values]))
+        return self._edited(replace(source, spectrum=spectrum, pinned=pinned))
+
+    def add(self, source: Source) -> Self:
+        """Add a source and fit again. Its norm is freed, unless it marks any as free itself."""
+        if same := NameIndex(self.sources).matching(source.name):
+            raise InputError(
+                f"the model has a source named '{source.name}' ({same[0].name}). Use `replace`, "
+                "or another name."
+            )
+        return self._edited(source if source.spectrum.free else with_free_norm(source))
+
+    def remove(self, *names: str) -> Self:
+        """Take sources out and fit again."""
+        return self._edited(without=list(dict.fromkeys(self[name].source.name for name in names)))
+
+    def replace(self, source: Source) -> Self:
+        """Put in another spectrum, position or shape for the source of this name, and fit again."""
+        old = self[source.name].source
+        source = replace(source, name=old.name, aliases=old.aliases)
+        return self._edited(source if source.spectrum.free else with_free_norm(source))
 
     @cached_property
     def results(self) -> Mapping[str, SourceFit]:
         """Every source's result, by its name."""
-        return {source.name: _source_fit(self, source) for source in self._state.sources}
+        solution, found = self._solution, self._found
+        sources = map(solution.with_errors, self._state.sources)
+        return {s.name: SourceFit(solution, s, found.get(s.name)) for s in sources}
+
+    @property
+    def free_parameters(self) -> FreeSet:
+        """The parameters of the final fit, by the name of their source."""
+        return dict(self._solution.free)
+
+    @property
+    def parameters(self) -> Sequence[tuple[str, str]]:
+        """The source and the name of each row of `covariance`."""
+        return self._solution.labels
+
+    @property
+    def covariance(self) -> Floats:
+        """In the parameters' own units. NaN where the photons do not constrain one."""
+        return self._solution.covariance
+
+    @property
+    def _state(self) -> FitState:
+        return self._solution.state
 
     @property
     def likelihood(self) -> FitState:
@@ -186,8 +240,8 @@ class TemplateFit:
 
     def n_free(self, diffuse: bool = False) -> int:
         """The parameters of the final fit: by default without those of the diffuse sources."""
-        counted = (name for name in self.free if diffuse or not self[name].source.is_diffuse)
-        return sum(len(self.free[name]) for name in counted)
+        free = self.free_parameters
+        return sum(len(free[name]) for name in free if diffuse or not self[name].source.is_diffuse)
 
     @property
     def notes(self) -> list[str]:
@@ -198,7 +252,7 @@ class TemplateFit:
                 f"The template fit DID NOT CONVERGE for {', '.join(self.unconverged)}. "
                 "Its values and errors are not to be trusted."
             )
-        for name, names in self.free.items():
+        for name, names in self.free_parameters.items():
             parameters = self[name].source.spectrum.parameters
             for key, p in ((key, parameters[key]) for key in names):
                 if p.value in (p.low, p.high):
@@ -251,22 +305,45 @@ class TemplateFit:
 
     def counts_spectrum(self, *names: str) -> Floats:
         """The counts of these sources, or else of all, in the fitted pixels: shape (bins,)."""
-        terms = map(self._state.term, names or self._state.terms)
+        terms = [self._state.term(self[name].source.name) for name in names or self.results]
         return self.field.by_bin(np.sum([term.counts * term.total for term in terms], axis=0))
 
-    def ts_map(self, index: float = TRIAL_INDEX) -> TSMap:
-        """The evidence for one more point source, of photon index `index`, at each pixel."""
-        return ts_map(self._state, index)
+    def ts_map(
+        self,
+        index: float = TRIAL_INDEX,
+        *,
+        without: str | Iterable[str] = (),
+        within: Cone | None = None,
+    ) -> TSMap:
+        """The evidence for one more point source at each pixel, with the rest of the model held.
+
+        Parameters
+        ----------
+        index
+            The trial source's photon index.
+        without
+            Sources to take out of the model first, such as the target. Nothing is refitted.
+        within
+            Map only this part of the field.
+        """
+        state, names = self.likelihood, [without] if isinstance(without, str) else without
+        for name in dict.fromkeys(self[name].source.name for name in names):
+            state.remove(name)
+        return ts_map(state, index, within)
+
+    def _entries(self) -> list[dict[str, Any]]:
+        return thread_map(SourceFit.to_dict, self.results.values())
 
     def table(self) -> "Table":
         """One row for each source. A spectral parameter's column is NaN where it does not apply."""
         from astropy.table import Table
 
-        rows = [result.to_dict() for result in self.results.values()]
+        rows = self._entries()
         spectra = [row.pop("parameters") for row in rows]
         table = Table(rows, meta={"converged": self.converged})
-        table["flux"].unit = table["flux_error"].unit = "cm-2 s-1"
-        table["free"] = [" ".join(self.free.get(name, ())) or "none" for name in self.results]
+        for key in FLUX_KEYS:
+            table[key].unit = "cm-2 s-1"
+        table["free"] = [" ".join(source.spectrum.free) or "none" for source in self.sources]
         for key in dict.fromkeys(key for spectrum in spectra for key in spectrum):
             for column, entry in (key, "value"), (f"{key}_error", "error"):
                 table[column] = [s[key][entry] if key in s else math.nan for s in spectra]
@@ -276,10 +353,11 @@ class TemplateFit:
         """The fit's part of `result.json`."""
         return {
             "converged": self.converged,
+            "unconverged": self.unconverged,
             "log_likelihood": self.log_likelihood,
             "n_free": self.n_free(diffuse=True),
             "n_photons": int(self.field.voxels.counts.sum()),
             "masked_pixel_share": self.field.masked_share,
             "n_new_sources": len(self.new_sources),
-            "sources": [result.to_dict() for result in self.results.values()],
+            "sources": self._entries(),
         }

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from skycounts.core.arrays import Bools, Floats, frozen
+from skycounts.core.errors import InputError
 from skycounts.core.kernels import kernel
 from skycounts.core.parallel.threads import pieces, thread_map
 from skycounts.emission.diffuse.cubes import Singles
@@ -17,7 +18,8 @@ from skycounts.lat.folding.cells import Cells
 from skycounts.lat.folding.fold import counts_in_cells
 from skycounts.lat.folding.local_response import RADII
 from skycounts.lat.folding.point_images import PointImage
-from skycounts.sky.sphere import lon_lat
+from skycounts.sky.maps.wcs import WcsGrid
+from skycounts.sky.sphere import Cone, lon_lat
 from skycounts.templatefit.field import BinnedField
 from skycounts.templatefit.fit_state import FitState
 
@@ -38,15 +40,18 @@ class TSMap:
     Attributes
     ----------
     ts
-        Shape (rows, columns), with NaN in the pixels that are not fitted.
+        Shape (rows, columns), with NaN in the pixels that are not fitted or were not asked for.
     prefactor
         The best dN/dE in 1 / (cm2 s MeV) for the exposure of the field's centre. It is taken at
         1 GeV, or at 2.5 times the least energy if that is more, but not above the middle of the
         range in ln E.
+    grid
+        The field's pixels.
     """
 
     ts: Floats
     prefactor: Floats
+    grid: WcsGrid
 
 
 def pivot_energy(field: BinnedField) -> float:
@@ -90,7 +95,7 @@ def sums_around(image: Floats, weights: Floats) -> Floats:
     return np.ascontiguousarray(sums[half : half + rows, half : half + columns])
 
 
-def ts_map(state: FitState, index: float = TRIAL_INDEX) -> TSMap:
+def ts_map(state: FitState, index: float = TRIAL_INDEX, within: Cone | None = None) -> TSMap:
     """Fit the amplitude, at least 0, of a power law of photon index `index` at each pixel.
 
     The rest of the model is fixed. The trial source is made once, at the centre, and is cut to a
@@ -100,9 +105,13 @@ def ts_map(state: FitState, index: float = TRIAL_INDEX) -> TSMap:
     field, voxels = state.field, state.field.voxels
     stamp, prefactor = _counts_kernel(field, index)
     rows, columns = field.grid.shape
-    fitted = field.fitted.reshape(rows, columns)
+    fitted = field.fitted.reshape(rows, columns).copy()
     # The trial source's counts in the fitted pixels, wherever it is put.
     totals = sums_around(fitted.astype(float), stamp.sum(axis=0, dtype=float))
+    if within:
+        fitted &= within.contains(field.pixels.centers).reshape(rows, columns)
+        if not fitted.any():
+            raise InputError(f"no fitted pixel has its centre within {within}.")
     y, x = np.divmod(voxels.pixels, columns)
     order = np.argsort(x * rows + y, kind="stable")
     xs, ys, planes = (axis[order].astype(np.int32) for axis in (x, y, voxels.planes))
@@ -110,8 +119,9 @@ def ts_map(state: FitState, index: float = TRIAL_INDEX) -> TSMap:
     inverses = np.minimum(1 / state.expected[order], 1e18).astype(np.float32)
     ts, amplitude = maps = np.full((2, rows, columns), np.nan)
     scene = (xs, ys, planes, counts, inverses), stamp, fitted, totals, maps
-    thread_map(lambda band: _scan(*scene, (band.start, band.stop)), pieces(rows, _ROWS))
-    return TSMap(frozen(ts), frozen(amplitude * prefactor))
+    bands = [(band.start, band.stop) for band in pieces(rows, _ROWS) if fitted[band].any()]
+    thread_map(lambda band: _scan(*scene, band), bands)
+    return TSMap(frozen(ts), frozen(amplitude * prefactor), field.grid)
 
 
 @kernel
@@ -143,13 +153,13 @@ def _scan(
                 near, weights = places[start:stop], band_inverses[start:stop]
                 for voxel in range(len(near)):
                     ratios[voxel] = flat[np.uint64(near[voxel] + half - column)] * weights[voxel]
-                maps[1, row, column], maps[0, row, column] = _best_amplitude(
+                maps[1, row, column], maps[0, row, column] = best_amplitude(
                     ratios[: len(near)], band_counts[start:stop], totals[row, column]
                 )
 
 
 @kernel
-def _best_amplitude(ratios: Singles, counts: Singles, total: float) -> tuple[float, float]:
+def best_amplitude(ratios: Singles, counts: Singles, total: float) -> tuple[float, float]:
     """Maximise sum(n ln(1 + a r)) - a total over a >= 0. Returns a and twice the maximum.
 
     Newton's method on the reciprocal of the slope is exact for one photon, and never overshoots.

@@ -35,3 +35,7 @@ fit:
   free_radius: 3 deg               # the final fit frees the norms of the sources this near,
   free_ts: 20                      # with a TS above this,
   free_diffuse: true               # and the diffuse norms and the Galactic index
+# For `skycounts lat sed`, `localize`, `extension` and `lightcurve`, with target or --source:
+# sed: {bins: 8, index: 2}
+# extension: {shape: both, max_radius: 2 deg}
+# lightcurve: {bin_length: 30 d}

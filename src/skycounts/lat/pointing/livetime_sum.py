@@ -26,7 +26,7 @@ from skycounts.sky.sphere import Cone
 MAX_NSIDE = 256
 MAX_BINS = 200
 # gtltcube's binsz = 1 and dcostheta = 0.025
-USUAL_GRID = HealpixGrid(64, "icrs")
+USUAL_GRID: HealpixGrid = HealpixGrid(64, "icrs")
 USUAL_BINS = 40
 
 _ROWS_AT_ONCE = 2**16

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
@@ -13,7 +14,9 @@ from skycounts.core.arrays import Floats
 from skycounts.report.figures import GREY, color, literal, log_axis, new_figure, show_sky
 from skycounts.report.page import Plot, Section, TextTable, number
 from skycounts.templatefit.residuals import ResidualMaps
-from skycounts.templatefit.result import SourceFit, TemplateFit
+from skycounts.templatefit.result import TemplateFit
+from skycounts.templatefit.source_fit import DETECTION_TS, SourceFit
+from skycounts.templatefit.tsmap import TSMap
 
 _ROWS = 200
 
@@ -32,28 +35,45 @@ def template_sections(
     return [Section(title + ("" if fit.converged else " (NOT CONVERGED)"), blocks)]
 
 
+def _show(
+    axes: Axes, image: Floats, pixel_size: float, title: str, label: str, **style: Any
+) -> None:
+    """Draw an image of the field, which need not be square."""
+    east, north = np.array(image.shape[::-1]) * pixel_size / 2
+    show_sky(axes, image[:, ::-1], east, label, **style)
+    axes.images[-1].set_extent((-east, east, -north, north))
+    axes.set(xlim=(east, -east), ylim=(-north, north), title=title)
+
+
+def draw_residual(axes: Axes, maps: ResidualMaps) -> None:
+    _show(axes, maps.residual, maps.pixel_size, "Residual", "sigma", cmap="RdBu_r", vmin=-5, vmax=5)
+
+
+def _draw_ts(axes: Axes, ts: Floats, pixel_size: float, top: float = 6) -> None:
+    titles = "TS of one more source", "square root of TS"
+    _show(axes, np.sqrt(ts), pixel_size, *titles, vmin=0, vmax=top)
+
+
+def draw_ts_map(axes: Axes, scan: TSMap) -> None:
+    _draw_ts(axes, scan.ts, scan.grid.pixel_size, max(np.nanmax(scan.ts) ** 0.5, 6))
+
+
 def _maps(fit: TemplateFit, maps: ResidualMaps, aperture: float | None) -> Plot:
     figure, panels = new_figure(2, 2, (9.6, 8.0))
     figure.subplots_adjust(wspace=0.42, hspace=0.28, right=0.92)
-    grid, half = fit.field.grid, fit.field.grid.shape[0] * fit.field.grid.pixel_size / 2
-    counts, model = maps.smoothed(maps.counts), maps.smoothed(maps.model)
+    grid, counts, model = fit.field.grid, maps.smoothed(maps.counts), maps.smoothed(maps.model)
     scale = PowerNorm(0.5, 0, max(np.nanpercentile(model, 99.8), 1e-9))
-    shown: tuple[tuple[str, Floats, str, dict[str, Any]], ...] = (
-        ("Counts", counts, "photons in a pixel", {"cmap": "magma", "norm": scale}),
-        ("Model", model, "photons in a pixel", {"cmap": "magma", "norm": scale}),
-        ("Residual", maps.residual, "sigma", {"cmap": "RdBu_r", "vmin": -5, "vmax": 5}),
-        ("TS of one more source", np.sqrt(maps.ts), "square root of TS", {"vmin": 0, "vmax": 6}),
-    )
-    for axes, (title, image, label, style) in zip(panels.flat, shown, strict=True):
-        show_sky(axes, image[:, ::-1], half, label, **style)
-        axes.set_title(title)
-        if aperture:
-            axes.add_patch(Circle((0, 0), aperture, fill=False, color="cyan"))
+    for axes, image, title in (panels[0, 0], counts, "Counts"), (panels[0, 1], model, "Model"):
+        _show(axes, image, maps.pixel_size, title, "photons in a pixel", cmap="magma", norm=scale)
+    draw_residual(panels[1, 0], maps)
+    _draw_ts(panels[1, 1], maps.ts, maps.pixel_size)
+    for axes in panels.flat if aperture else ():
+        axes.add_patch(Circle((0, 0), aperture or 0, fill=False, color="cyan"))
     for new, marker, shade in (False, "+", "white"), (True, "o", "lime"):
         compact = [source for source in fit.sources if not source.is_diffuse]
         places = [s.spatial.center for s in compact if bool(fit[s.name].location) == new]  # type: ignore[union-attr]
         x, y = np.array(grid.position_of(np.reshape(places, (-1, 3)).T)) + 0.5
-        east, north = half - x * grid.pixel_size, y * grid.pixel_size - half
+        east, north = np.array([grid.shape[1] / 2 - x, y - grid.shape[0] / 2]) * grid.pixel_size
         panels[0, 1].autoscale(False)
         panels[0, 1].plot(east, north, marker, color=shade, mfc="none", ms=5, mew=0.6)
     _warn(figure, fit)
@@ -70,25 +90,31 @@ def _warn(figure: Figure, fit: TemplateFit) -> None:
         figure.text(0.01, 0.99, "FIT NOT CONVERGED", color="red", weight="bold", va="top")
 
 
-def _spectrum(fit: TemplateFit, maps: ResidualMaps) -> Plot:
-    figure, [[top], [bottom]] = new_figure(2, 1, (9.6, 5), sharex=True, height_ratios=(3, 1))
-    figure.subplots_adjust(hspace=0.06)
+def draw_counts_spectrum(axes: Axes, fit: TemplateFit) -> None:
     edges, observed = fit.field.bins.edges / 1e3, fit.field.counts_spectrum
     centers, total = fit.field.bins.centers / 1e3, fit.counts_spectrum()
-    step = partial(top.stairs, edges=edges, baseline=None)
+    step = partial(axes.stairs, edges=edges, baseline=None)
     for index, name in enumerate(source.name for source in fit.sources if source.is_diffuse):
         step(fit.counts_spectrum(name), color=color(index + 1), label=literal(name))
     if others := [source.name for source in fit.sources if not source.is_diffuse]:
         step(fit.counts_spectrum(*others), color=GREY, label="other sources")
     step(total, color=color(0), lw=2, label="model")
-    top.errorbar(centers, observed, np.sqrt(observed), fmt="k.", label="photons")
+    axes.errorbar(centers, observed, np.sqrt(observed), fmt="k.", label="photons")
     limits = max(min(total.min(), observed.min() + 1) / 30, 1e-3), 2 * max(*total, *observed, 1)
-    top.set(xlim=(edges[0] / 1.1, edges[-1] * 1.1), ylim=limits, ylabel="photons in a bin")
-    log_axis(top.xaxis)
-    log_axis(top.yaxis)
-    top.legend()
+    axes.set(xlim=(edges[0] / 1.1, edges[-1] * 1.1), ylim=limits, ylabel="photons in a bin")
+    log_axis(axes.xaxis)
+    log_axis(axes.yaxis)
+    axes.set_xlabel("energy (GeV)")
+    axes.legend()
+
+
+def _spectrum(fit: TemplateFit, maps: ResidualMaps) -> Plot:
+    figure, [[top], [bottom]] = new_figure(2, 1, (9.6, 5), sharex=True, height_ratios=(3, 1))
+    figure.subplots_adjust(hspace=0.06)
+    draw_counts_spectrum(top, fit)
+    top.label_outer()
     bottom.axhspan(-2, 2, color=GREY, alpha=0.4, lw=0)
-    bottom.plot(centers, maps.by_bin, "k.")
+    bottom.plot(fit.field.bins.centers / 1e3, maps.by_bin, "k.")
     bottom.set(xlabel="energy (GeV)", ylabel="residual (sigma)")
     _warn(figure, fit)
     return Plot("counts-spectrum", figure, "The photons and the model in all fitted pixels.")
@@ -110,6 +136,8 @@ def _row(result: SourceFit) -> list[str]:
     place = ("", "") if source.is_diffuse else (where, number(result.offset))
     strength = number(result.npred, ".1f"), number(result.ts, ".1f")
     flux = _with_error(result.flux, result.flux_error)
+    if result.ts < DETECTION_TS and math.isfinite(result.flux_upper_limit):
+        flux += f" (< {result.flux_upper_limit:.3g})"
     return [source.name, *place, *strength, flux, "; ".join(values)]
 
 
@@ -118,7 +146,8 @@ def _source_tables(fit: TemplateFit) -> list[str | TextTable]:
     header = "Source", "RA, Dec (deg)", "Offset (deg)", "Counts", "TS", "Flux (1 / cm² s)", "Fitted"
     reading = (
         "The sources from the centre outwards. A star marks the parameters of the final fit. "
-        "Fluxes are over the field's energies; a new source has its 95% error radius."
+        "Fluxes are over the field's energies; a faint source has its 95% upper limit, and a new "
+        "one its 95% error radius."
     )
     if len(ordered) > _ROWS:
         reading += f" The nearest {_ROWS} of {len(ordered)} are shown; the run's table has all."

@@ -10,9 +10,8 @@ from astropy.table import Table
 
 from skycounts import __version__
 from skycounts.core.arrays import Floats
-from skycounts.core.errors import InputError, about
-from skycounts.core.units import in_unit
-from skycounts.sky.io.fitsfile import new_file, open_fits
+from skycounts.core.errors import InputError
+from skycounts.sky.io.fitsfile import column_in, open_fits, write_fits
 from skycounts.templatefit.products.sed_result import SED
 
 FORMAT_VERSION = 1
@@ -57,10 +56,8 @@ def read_sed(path: str | Path) -> SED:
         def column(name: str, unit: str) -> Floats:
             if name not in stored:
                 return np.full(len(hdu.data), np.nan)
-            with about(f"column {name}"):
-                return _converted(
-                    np.array(hdu.data[stored[name].name], float), stored[name].unit, unit
-                )
+            stated = stored[name].name
+            return column_in(unit, hdu, stated) if unit else np.array(hdu.data[stated], float)
 
         arrays = {key: column(*place) for key, place in _COLUMNS.items()}
         scan, falls = arrays["norm_scan"], arrays["delta_log_likelihood"]
@@ -76,15 +73,6 @@ def read_sed(path: str | Path) -> SED:
             confidence=float(hdu.header.get("UL_CONF", 0.95)),
             **arrays,  # type: ignore[arg-type]
         )
-
-
-def _converted(values: Floats, stated: str | None, unit: str) -> Floats:
-    if not (stated and unit):
-        return values
-    given = u.Unit(stated, parse_strict="silent")
-    if isinstance(given, u.UnrecognizedUnit):
-        raise InputError(f"its unit '{stated}' is unknown. It should be like {unit}.")
-    return in_unit(unit, values * (given / u.ph if u.ph in given.bases else given))
 
 
 def write_sed(
@@ -117,8 +105,7 @@ def write_sed(
         hdu.header.update(
             {"SRCNAME": name, "CREATOR": f"skycounts {__version__}", **(keywords or {})}
         )
-    with new_file(path, overwrite) as scratch:
-        fits.HDUList(hdus).writeto(scratch)
+    write_fits(path, hdus, overwrite)
 
 
 def _model_tables(sed: SED) -> dict[str, Table]:

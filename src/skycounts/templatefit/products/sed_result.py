@@ -7,6 +7,7 @@ import numpy as np
 
 from skycounts.core.arrays import Floats, frozen
 from skycounts.core.display import html_summary
+from skycounts.core.units import strip_units
 from skycounts.emission.sources.spectral_forms import Spectrum
 
 if TYPE_CHECKING:
@@ -89,6 +90,7 @@ class SED:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        strip_units(self, e_min="MeV", e_max="MeV")
         arrays = {key: x for key, x in vars(self).items() if isinstance(x, np.ndarray)}
         vars(self).update({key: frozen(np.array(x, dtype=float)) for key, x in arrays.items()})
 
@@ -158,10 +160,11 @@ class SED:
         }
 
     def __str__(self) -> str:
-        text = (
-            f"{self.name or 'The source'} has a TS above {POINT_TS:g} in "
-            f"{(self.ts > POINT_TS).sum()} of {len(self.ts)} energy bins."
-        )
+        return self._sentence(self.name or "The source")
+
+    def _sentence(self, subject: str) -> str:
+        clear = (self.ts > POINT_TS).sum()
+        text = f"{subject} has a TS above {POINT_TS:g} in {clear} of {len(self.ts)} energy bins."
         if self.curvature:
             ts = self.curvature.ts_log_parabola
             text += f" A log-parabola improves on a power law by TS = {ts:.1f}."

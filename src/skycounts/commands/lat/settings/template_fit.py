@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from skycounts.commands.lat.settings.fermipy import is_fermipy, translate_fermipy
 from skycounts.commands.lat.settings.procedure import ProcedureSettings, Size
+from skycounts.commands.lat.settings.products import ProductSettings, translate_products
 from skycounts.commands.lat.settings.sources import SkyModelConfig
 from skycounts.commands.settings.base import (
     FitsFiles,
@@ -113,7 +114,7 @@ def _inheriting(component: Any, content: dict[str, Any]) -> Any:
     return component
 
 
-class TemplateFitConfig(FTSettings, SkyModelConfig):
+class TemplateFitConfig(ProductSettings, FTSettings, SkyModelConfig):
     data: FieldData = FieldData()
     selection: Selection = Selection()
     components: list[FitComponent] = Field(default_factory=list)  # type: ignore[assignment]
@@ -164,7 +165,8 @@ class TemplateFitConfig(FTSettings, SkyModelConfig):
             if model_xml and not model_xml.is_file():
                 raise InputError(f"--model: no such file: {model_xml}.")
             if is_fermipy(content):
-                content = translate_fermipy(content, path.parent, has_xml=model_xml is not None)
+                content, products = translate_products(content)
+                content = translate_fermipy(content, path.parent, model_xml is not None) | products
             if model_xml:
                 content |= {
                     "model_xml": model_xml.resolve(),

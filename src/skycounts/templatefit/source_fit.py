@@ -1,0 +1,165 @@
+"""What a fit says about one source."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skycounts.core.parallel.threads import single_threaded_blas
+from skycounts.emission.sources.source import Source
+from skycounts.emission.sources.spectral_forms import Parameter
+from skycounts.templatefit.finding import Location
+from skycounts.templatefit.profiles.flux import FluxEstimate, FluxProfile
+from skycounts.templatefit.profiles.patch import Patch
+from skycounts.templatefit.solution import Solution
+
+DETECTION_TS = 25.0  # below it, a sentence about a source gives its upper limit
+_LARGE_REFIT = 0.2  # of the TS
+
+
+@dataclass(frozen=True, eq=False)
+class SourceFit:
+    """One source after the fit. Get it as `fit[name]`.
+
+    Fluxes are over the field's energies, in 1 / (cm2 s), and NaN for a diffuse source. Errors and
+    limits are NaN for a source whose norm was not fitted.
+
+    Attributes
+    ----------
+    source
+        Its spectrum's parameters hold their best values and errors.
+    location
+        Of a source that the search added; else None.
+    """
+
+    _solution: Solution = field(repr=False)
+    source: Source
+    location: Location | None
+
+    @property
+    def _energy(self) -> tuple[float, float]:
+        return self._solution.state.field.bins.range
+
+    @property
+    def offset(self) -> float:
+        """From the field's centre, in deg."""
+        return self.source.offset(self._solution.state.field.center)
+
+    @property
+    def npred(self) -> float:
+        """The counts that it puts in the fitted pixels."""
+        return self._solution.state.term(self.source.name).npred
+
+    @cached_property
+    def flux(self) -> float:
+        """The photon flux of the fitted spectrum."""
+        return math.nan if self.source.is_diffuse else self.source.spectrum.flux(self._energy)
+
+    @cached_property
+    def flux_error(self) -> float:
+        """From the covariance of the source's parameters."""
+        spectrum = self.source.spectrum
+        names, covariance = self._solution.covariance_of(self.source.name)
+        if self.source.is_diffuse or not names:
+            return math.nan
+        energies, widths = spectrum.quadrature(self._energy)
+        unit = widths * spectrum.shape(energies)
+        slopes = spectrum.log_gradient(energies, names) @ unit * spectrum[spectrum.norm]
+        slopes[[name == spectrum.norm for name in names]] = unit.sum()
+        return math.sqrt(abs(slopes @ covariance @ slopes))
+
+    @cached_property
+    def ts_without_refit(self) -> float:
+        """Twice the fall of ln L when the source is taken out and nothing else moves."""
+        return self._solution.state.ts(self.source.name)
+
+    @cached_property
+    def _profiled(self) -> FluxEstimate:
+        state, source = self._solution.state, self.source
+        if source.is_diffuse or source.spectrum.norm not in state.adjusted.get(source.name, ()):
+            return FluxEstimate(ts=self.ts_without_refit)
+        free = self._solution.refitted_with(source.name)
+        patch = Patch.around(state.field.voxels, state.expected, [state.term(n) for n in free])
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            profile = FluxProfile(patch, list(free.values()), self._energy)
+            estimate = profile.estimate()
+        if self.ts_without_refit - estimate.ts < _LARGE_REFIT * estimate.ts + 1:
+            return estimate
+        # The others have moved far: fit their shapes too, and let their images follow.
+        null = state.copy()
+        null.remove(source.name)
+        if null.expected.all():
+            null.fit({name: state.adjusted[name] for name in list(free)[1:]})
+        ts = 2 * (state.log_likelihood + profile.gain - null.log_likelihood)
+        return replace(estimate, ts=max(min(ts, estimate.ts), 0.0))
+
+    @property
+    def ts(self) -> float:
+        """Twice the fall of ln L without the source, with the other free parameters refitted.
+
+        For a diffuse source, or one whose norm was not fitted, it is `ts_without_refit`.
+        """
+        return self._profiled.ts
+
+    @property
+    def flux_error_low(self) -> float:
+        """Down to where the profile of ln L has fallen by 1/2, or to a flux of 0."""
+        return self._profiled.error_low
+
+    @property
+    def flux_error_high(self) -> float:
+        """Up to where the profile of ln L has fallen by 1/2."""
+        return self._profiled.error_high
+
+    @property
+    def flux_upper_limit(self) -> float:
+        """At 95% confidence: where the profile of ln L has fallen by 2.71 / 2."""
+        return self._profiled.upper_limit
+
+    def __str__(self) -> str:
+        low, high = (energy / 1e3 for energy in self._energy)
+        flux = f"{self.flux:.3g}"
+        if math.isnan(self.flux_upper_limit):
+            flux += " (held fixed)"
+        elif self.ts > 1:
+            flux += f" +{self.flux_error_high:.2g} -{self.flux_error_low:.2g}"
+        if self.ts < DETECTION_TS and not math.isnan(self.flux_upper_limit):
+            flux += f" (below {self.flux_upper_limit:.3g} at 95% confidence)"
+        strength = f"{self.source.name} has TS = {self.ts:.1f}"
+        if self.source.is_diffuse:
+            return f"{strength}."
+        return f"{strength} and a flux of {flux} photons / (cm2 s) from {low:g} to {high:g} GeV."
+
+    def summary(self) -> dict[str, Any]:
+        """What the source is and where: the part of `to_dict` that needs no profile."""
+        source, spectrum = self.source, self.source.spectrum
+        return {
+            "name": source.name,
+            "new": self.location is not None,
+            "ra_deg": source.position[0],
+            "dec_deg": source.position[1],
+            "offset_deg": math.nan if source.is_diffuse else self.offset,
+            "radius_95_deg": self.location.radius_95 if self.location else math.nan,
+            "spatial_type": type(source.spatial).__name__,
+            "spectral_type": spectrum.form,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """The source's entry in `result.json`."""
+        return {
+            **self.summary(),
+            **{key: getattr(self, key) for key in ("npred", "ts", "ts_without_refit", *FLUX_KEYS)},
+            "parameters": {
+                name: {"value": p.value, "error": p.error, "free": p.free, "at_bound": _at_bound(p)}
+                for name, p in self.source.spectrum.parameters.items()
+            },
+        }
+
+
+FLUX_KEYS = "flux", "flux_error", "flux_error_low", "flux_error_high", "flux_upper_limit"
+
+
+def _at_bound(parameter: Parameter) -> bool:
+    return math.isfinite(parameter.error) and parameter.value in (parameter.low, parameter.high)
