@@ -119,12 +119,34 @@ def test_energy_bins_share_what_no_bin_changes(cli, config, tmp_path):
     )
 
 
-def test_faint_sources_and_short_runs_are_flagged(cli, config):
+def test_faint_sources_are_flagged(cli, config):
     config["components"]["sources"]["breaks"] = [0.05]
+    assert any("too faint" in note for note in cli.result("fit", config)["notes"])
+
+
+def test_an_unconverged_fit_shows_no_numbers(cli, config):
+    config["checks"]["hemispheres"] = ["halo"]
     result = cli.result("fit", config | {"sampler": {"max_calls": 300}})
     assert result["answer"].startswith("No answer")
-    assert not result["models"]["grainy"]["converged"]
-    assert any("too faint" in note for note in result["notes"])
+    model = result["models"]["grainy"]
+    assert not model["converged"]
+    for key in "log_bayes_factor", "strength", "parameters", "components":
+        assert not model.get(key)
+    assert result["checks"]["strength"] is None
+    assert any("max_calls to" in note for note in result["notes"])
+    assert not list(cli.out.glob("*-2.*"))
+    assert "interval" not in (cli.out / "report.html").read_text().replace("its intervals", "")
+
+
+def test_a_norm_may_go_negative(cli, config):
+    config["components"]["diffuse"]["norm"] = 1.5
+    config["components"]["flat"] = {
+        "template": "uniform",
+        "norm": {"gaussian": {"mean": 0, "sigma": 1, "low": -5}},
+    }
+    config |= {"likelihood": PLAIN, "models": {"m": ["diffuse", "sources", "flat"]}}
+    flat = cli.result("fit", config)["models"]["m"]["components"]["flat"]
+    assert flat["flux_fraction"]["high_95"] < 0
 
 
 def test_names_stay_text(cli, config):

@@ -34,7 +34,8 @@ def run_demo(config: Config, out: Path, overwrite: bool = False) -> Outcome:
         sky = PaperSky(AnalyticDiffuse(), level=_LEVEL)
         counts = sky.truth(_CUTOFF).counts(1, config.seed)[0]
         smooth, grainy = (model.with_counts(counts) for model in sky.models([]).values())
-        fit = compare_models({"dark matter": smooth, "point sources": grainy}, seed=config.seed)
+        models = {"dark matter": smooth, "point sources": grainy}
+        fit = compare_models(models, "histogram", seed=config.seed)
         checked = check_comparison(fit, seed=config.seed)
         result, sections, notes = describe_fit(run, checked, simulated=True)
         samples = _blank_field(config.seed)

@@ -72,7 +72,8 @@ class BandInputs:
         with about("region"):
             pixels = self._unmasked_pixels(self.band.region)
         with about("data.photons"):
-            maps_in = partial(band_maps, open_observation(photons, photons.selection), self._grid)
+            self.lat_observation = open_observation(photons, photons.selection)
+            maps_in = partial(band_maps, self.lat_observation, self._grid)
             made = maps_in(pixels, photons.spectral_index)
         if not also:
             return made

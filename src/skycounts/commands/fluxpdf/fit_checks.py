@@ -37,7 +37,7 @@ def prepare_checks(
 
     def run(baseline: ModelComparison) -> Robustness:
         injections, found = {}, []
-        if not all(fitted.evidence.converged for fitted in baseline.fits.values()):
+        if not baseline.converged:
             return check_comparison(baseline, skies=checks.predictive_skies, seed=config.seed)
         for index, norm in enumerate(checks.inject.norms if checks.inject else ()):
             real = {label: band.observation.counts for label, band in sky.bands.items()}

@@ -57,10 +57,7 @@ def describe_fit(
                 blocks = [*draw.parameter_blocks(fit, number - 1), *blocks]
                 sections.append(Section(f"Posterior of {name}", blocks))
     notes = [*comparison.notes, *checked.notes]
-    if comparison[comparison.best].likelihood.method.plain and result.get(
-        "n_pixels_above_max_count"
-    ):
-        dropped = result["n_pixels_above_max_count"]
+    if result["plain"] and (dropped := result.get("n_pixels_above_max_count")):
         notes.append(f"{dropped} pixels are above max_count, and are left out of the histogram.")
     return result | {"checks": checked.to_dict()}, sections, notes
 

@@ -17,7 +17,7 @@ from skycounts.inference.error_rates import p_value
 if TYPE_CHECKING:
     from skycounts.fluxpdf.fit import ModelFit
 
-SKIES = 200
+SKIES = 100
 _SKIES_PER_POINT = 8
 _LEAST_SKIES = 4  # for a test
 _LEAST_PIXELS = 5  # expected in each cell of the flux PDF's test

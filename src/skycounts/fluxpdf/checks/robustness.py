@@ -26,10 +26,6 @@ class Refit(NamedTuple):
     gain: float
 
 
-def _converged(comparison: "ModelComparison") -> bool:
-    return all(fit.evidence.converged for fit in comparison.fits.values())
-
-
 def _data(comparison: "ModelComparison") -> list[tuple[bytes, bytes]]:
     observations = [m.observation for m in next(iter(comparison.fits.values())).model.bins.values()]
     return [(o.pixels.tobytes(), o.counts.tobytes()) for o in observations]
@@ -77,13 +73,13 @@ class Robustness:
 
     @property
     def _usable(self) -> dict[str, "ModelComparison"]:
-        variants = self.variants if _converged(self.baseline) else {}
-        return {label: variant for label, variant in variants.items() if _converged(variant)}
+        variants = self.variants if self.baseline.converged else {}
+        return {label: variant for label, variant in variants.items() if variant.converged}
 
     @property
     def log_bayes_factor_range(self) -> tuple[float, float] | None:
         """The least and the most ln B of the winner over its best rival, in all converged fits."""
-        if len(self.baseline.fits) < 2 or not _converged(self.baseline):
+        if len(self.baseline.fits) < 2 or not self.baseline.converged:
             return None
         leads = [self._lead(fits)[0] for fits in (self.baseline, *self._usable.values())]
         return min(leads), max(leads)
@@ -112,7 +108,7 @@ class Robustness:
     @cached_property
     def doubts(self) -> list[str]:
         """The tests that the winner fails. With any of them there is no firm answer."""
-        if not _converged(self.baseline):
+        if not self.baseline.converged:
             return ["the sampler has not converged"]
         winner = self.baseline.best
         doubts = [f"'{winner}' does not reproduce {' or '.join(self._misfits)}"][
@@ -132,7 +128,7 @@ class Robustness:
         return doubts + [
             f"with {label}, the sampler has not converged"
             for label, fits in {**self.variants, **self.injections}.items()
-            if not _converged(fits)
+            if not fits.converged
         ]
 
     @property
@@ -144,7 +140,7 @@ class Robustness:
     @property
     def verdict(self) -> str:
         """The answer in a sentence. It says no more than its weakest test supports."""
-        if not _converged(self.baseline):
+        if not self.baseline.converged:
             return "No answer: the sampler has not converged."
         winner, leads = self.baseline.best, self.log_bayes_factor_range
         if leads is None:
@@ -168,7 +164,7 @@ class Robustness:
     def notes(self) -> list[str]:
         """What must be read along with the answer."""
         notes = list(self.failures)
-        if _converged(self.baseline) and self._misfits:
+        if self.baseline.converged and self._misfits:
             notes.append(
                 f"Even the best model, '{self.baseline.best}', does not reproduce "
                 f"{' or '.join(self._misfits)}. A mismodelled background can look like point "
@@ -190,7 +186,7 @@ class Robustness:
     def to_dict(self) -> dict[str, Any]:
         """The `checks` of `result.json`."""
         return {
-            "favoured": self.baseline.best if _converged(self.baseline) else None,
+            "favoured": self.baseline.best if self.baseline.converged else None,
             "strength": self.strength,
             "doubts": self.doubts,
             "log_bayes_factor_range": self.log_bayes_factor_range,

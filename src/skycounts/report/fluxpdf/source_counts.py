@@ -57,7 +57,7 @@ def plot_source_counts(
     per_area = " / deg²" * ("deg" in str(table["dn_df"].unit))
     axes.set_xlabel(f"flux F ({unit})")
     axes.set_ylabel("sources above F" if cumulative else f"F² dN/dF ({unit}{per_area})")
-    axes.legend(loc="upper right", fontsize=8)
+    axes.legend(loc="upper right" if cumulative else "upper left", fontsize=8)
     return axes
 
 
@@ -68,5 +68,7 @@ def source_count_plot(table: Table, catalog: Table | None) -> Plot:
     plot_source_counts(table, catalog, cumulative=True, axes=right)
     caption = "The unresolved sources in the region: the median, and 68% and 95% bands."
     if catalog:
-        caption += " The catalogue's sources are counted whether they are masked or not."
+        caption += (
+            " The catalogue's sources are counted over the whole region, masked parts included."
+        )
     return Plot("source-counts", figure, caption)
