@@ -10,7 +10,7 @@ from scipy.special import betaln, gammaln, log_ndtr, logsumexp, ndtri_exp, xlogy
 from skycounts.core.arrays import Bools, Floats, Ints, frozen
 
 _POISSON_SHAPE = 1e12  # a gamma factor this narrow is 1, to one part in a million
-_POINTS = 2048  # of the integral over the cell of a count
+_POINTS, _FEW_POINTS = 2048, 256  # of the integral over a count's cell: a mixture's, a Gaussian's
 
 
 class CountDistribution(Protocol):
@@ -120,8 +120,11 @@ class PoissonMixture:
 
 
 @cache
-def _even_points(dimensions: int) -> Floats:
+def _even_points(dimensions: int, mixture: bool) -> Floats:
     """In the unit cube, shape (dimensions, points)."""
+    if not mixture:  # a Latin hypercube gives ln P to 0.003, and spares the default a slow import
+        steps = np.tile((np.arange(_FEW_POINTS) + 0.5) / _FEW_POINTS, (dimensions, 1))
+        return frozen(np.random.default_rng(0).permuted(steps, axis=1))
     from scipy.stats import qmc
 
     return frozen(qmc.Sobol(dimensions, rng=0).random(_POINTS).T.clip(1e-9, 1 - 1e-9))
@@ -147,8 +150,8 @@ class RoundedGaussians:
         return np.asarray(np.apply_along_axis(self._integral, -1, counts))
 
     def _integral(self, counts: Ints) -> float:
-        points = _even_points(len(counts))
-        size = _POINTS // 8 if len(self.centers) == 1 else _POINTS
+        points = _even_points(len(counts), len(self.centers) > 1)
+        size = points.shape[1]
         centers = self.centers[np.arange(size) * len(self.centers) // size].T
         normals, logs = np.zeros_like(centers), np.zeros(size)
         for index, count in enumerate(counts):
@@ -160,7 +163,7 @@ class RoundedGaussians:
             below, upto = log_ndtr(np.sort([side * low, side * high], axis=0) / row[index])
             ratio = np.exp(below - upto)
             logs += upto + np.log1p(-ratio)
-            share = ratio + points[index, :size] * (1 - ratio)
+            share = ratio + points[index] * (1 - ratio)
             normals[index] = side * ndtri_exp(upto + np.log(share))
         return float(logsumexp(logs) - np.log(size))
 
