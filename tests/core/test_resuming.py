@@ -16,11 +16,12 @@ import pytest
 
 from skycounts import SkycountsError, read_run, use_threads, workers
 from skycounts.commands.run import start_run
-from skycounts.commands.settings.base import Config
+from skycounts.commands.settings.base import Config, FitsFiles
 from skycounts.core import progress
 from skycounts.core.parallel.replay import load_result, remembered, save_result
 from skycounts.core.runs.inputs import expand_variables
 from skycounts.core.text_tables import read_text
+from skycounts.emission.sources.files import find_file
 from skycounts.report.page import Report
 
 quiet_dask = pytest.mark.filterwarnings(
@@ -64,6 +65,37 @@ def test_a_variable_that_leads_elsewhere_dates_the_checkpoints(tmp_path, files, 
     for name in "ab":
         monkeypatch.setenv("SPECTRA", str(tmp_path / name))
         assert read_all(tmp_path / "out", ["$SPECTRA/spectrum.txt"], finish=False) == [name]
+
+
+def test_a_file_that_appears_dates_the_checkpoints(tmp_path, files):
+    def first_found(name):
+        return read_text(find_file(name, [tmp_path, files[0].parent]))
+
+    def resumed():
+        with start_run("test", Config(), tmp_path / "out") as run, run.workers() as pool:
+            return pool.map("read", lambda: first_found, ["spectrum.txt"], "Reading")
+
+    assert resumed() == ["a"]
+    (tmp_path / "spectrum.txt").write_text("nearer")
+    assert resumed() == ["nearer"]
+
+
+def test_a_new_match_of_a_pattern_dates_the_checkpoints(tmp_path):
+    class Weeks(Config):
+        events: FitsFiles
+
+    def saved_in():
+        config = Weeks.parse({"events": "week*.fits"}, tmp_path)
+        with start_run("test", config, tmp_path / "out") as run:
+            save_result(run.checkpoints() / "work.npz", 1)
+            return run.checkpoints()
+
+    (tmp_path / "week1.fits").write_text("SIMPLE")
+    first = saved_in()
+    (tmp_path / "job.log").write_text("no input")
+    assert saved_in() == first
+    (tmp_path / "week2.fits").write_text("SIMPLE")
+    assert saved_in() != first
 
 
 def test_a_folder_of_checkpoints_never_serves_other_data(tmp_path):

@@ -37,6 +37,7 @@ _is_file = os.path.isfile  # which never raises, as a hook must not
 class Inputs:
     """The SHA-256 of each file that was read, by path, and the value of each `$VARIABLE`.
 
+    A file that was looked for in vain is noted as `?PATH`.
     Files below `scratch`, and those that the run itself has written, do not count.
     """
 
@@ -48,7 +49,7 @@ class Inputs:
     @property
     def files(self) -> dict[Path, str]:
         with _lock:
-            return {Path(key): state for key, state in self.states.items() if key[0] != "$"}
+            return {Path(key): state for key, state in self.states.items() if key[0] not in "$?"}
 
     def snapshot(self) -> dict[str, str]:
         with _lock:
@@ -91,6 +92,8 @@ class Inputs:
             return self.states[key]
         if key[0] == "$":
             return os.environ.get(key[1:], "")
+        if key[0] == "?":
+            return "found" if _is_file(key[1:]) else ""
         self._passed.add(path := Path(key))  # so that reading it here is not recorded
         try:
             return checksum(path)
@@ -124,6 +127,14 @@ def read_variable(name: str) -> str:
     for recorder in list(_recorders):
         recorder.update({f"${name}": value})
     return value
+
+
+def input_exists(path: str | Path) -> bool:
+    """Whether there is such a file. If not, work is not resumed once it has appeared."""
+    if not (found := _is_file(path)):
+        for recorder in list(_recorders):
+            recorder.update({f"?{Path(path).absolute()}": ""})
+    return found
 
 
 def expand_variables(path: str) -> str:

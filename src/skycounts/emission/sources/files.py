@@ -1,11 +1,10 @@
 """Find the files that a model names, on another machine than the one that it was written on."""
 
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from skycounts.core.data.datasets import PREFIX, data_sets
-from skycounts.core.runs.inputs import read_variable
+from skycounts.core.runs.inputs import input_exists, read_variable
 
 
 def _last_part(name: str) -> str:
@@ -17,7 +16,7 @@ def find_file(name: str, folders: Iterable[Path]) -> Path | None:
     last = _last_part(name)
     places = (folder / inner / last for folder in folders for inner in ("", "Templates"))
     files = (f"{place}{ending}" for place in places for ending in ("", ".gz"))
-    return next((Path(file) for file in files if os.path.isfile(file)), None)  # noqa: PTH113
+    return next(map(Path, filter(input_exists, files)), None)
 
 
 def diffuse_folders() -> list[Path]:

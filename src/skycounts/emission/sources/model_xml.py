@@ -16,6 +16,7 @@ from defusedxml.ElementTree import ParseError, parse
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, about, unknown
+from skycounts.core.runs.inputs import input_exists
 from skycounts.emission.diffuse.cubes import MapCube, read_map_cube, read_spectrum_table
 from skycounts.emission.sources.files import diffuse_folders, find_file, in_data_sets
 from skycounts.emission.sources.identity import Entry, is_isotropic_background, is_usual_name
@@ -270,7 +271,7 @@ def _spatial_form(element: Element, folders: Sequence[Path]) -> tuple[Spatial, f
 def _file(element: Element, folders: Sequence[Path]) -> Path:
     name = element.get("file", "").strip()
     stated = resolve_path(re.sub(r"\$\((\w+)\)", r"${\1}", name), folders[0])
-    if file := stated if stated.is_file() else find_file(name, folders):
+    if file := stated if input_exists(stated) else find_file(name, folders):
         return file.resolve()
     if reference := in_data_sets(name):
         return resolve_path(reference, Path())
