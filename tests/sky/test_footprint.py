@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from astropy import units as u
 from astropy.coordinates import SkyCoord
-from synthetic_lat import photon_rows, write_events
+from synthetic_lat import DAY, T0, photon_rows, write_events
 
 from skycounts import lat, sky
+from skycounts.commands.settings.lat import Selection
 from skycounts.core.errors import InputError
+from skycounts.sky.photons.footprint import require_filled
 
 RNG = np.random.default_rng(3)
 CENTER = SkyCoord(150, 0, unit="deg")
@@ -68,3 +70,38 @@ def test_a_cut_in_energy_is_refused(tmp_path, low, high, message):
     with pytest.raises(InputError, match=message):
         lat.bin_photons(cut, sky.WcsGrid.around(CENTER, 10, 0.5), BINS)
     cut.require_coverage(FIELD, [low, high] * u.GeV)
+
+
+def test_a_sparse_cut_out_is_refused_unless_the_time_is_too_short_to_expose_all_sky():
+    field = sky.Cone(155, 0, 10)
+    sparse = photons(CUTS["cone"] & (np.arange(COUNT) % 30 == 0)).directions
+    with pytest.raises(InputError, match="sky without any photon"):
+        require_filled(sparse, field, 365 * DAY)
+    require_filled(sparse, field, 3600)
+
+
+@pytest.mark.parametrize("seconds", [1e3, 1e8])
+@pytest.mark.parametrize("width", [0.1, 0.3, 1])
+def test_a_bright_source_on_dark_sky_is_not_taken_for_a_cut(width, seconds):
+    rng = np.random.default_rng(1)
+    for count in 100, 500, 2500:
+        offsets = np.minimum(width * np.sqrt(rng.random(count) ** (-1 / 1.5) - 1), 90)
+        places = CENTER.directional_offset_by(rng.uniform(0, 360, count) * u.deg, offsets * u.deg)
+        require_filled(places.cartesian.xyz.value, sky.Cone(150, 0, 10), seconds)
+
+
+def test_the_user_can_vouch_for_the_files(tmp_path):
+    rows = photon_rows(COUNT)
+    rows["RA"], rows["DEC"], rows["ENERGY"] = PLACES.ra.deg, PLACES.dec.deg, 1e3 * ENERGY.value
+    rows = rows[CUTS["cone"] & (ENERGY.value > 20)]
+    files = sky.PhotonFiles(write_events(tmp_path / "cut.fits", rows, [(T0, T0 + DAY)]))
+    doubted, vouched = (Selection(energy=["10 GeV", "1 TeV"], complete=c).cuts() for c in (0, 1))
+    with pytest.raises(InputError, match=r"selection\.complete: true"):
+        files.read(doubted).require_coverage(FIELD, BINS.range)
+    files.read(vouched).require_coverage(FIELD, BINS.range)
+    grid = sky.HealpixGrid(64)
+    for cube in (
+        lat.bin_photons(files.read(vouched), grid, BINS),
+        lat.bin_files(files, vouched, grid, BINS),
+    ):
+        assert cube.values.sum() == (rows["ZENITH_ANGLE"] <= 90).sum()

@@ -97,7 +97,7 @@ def _count(
     cuts = replace(coverage.cuts, energy=overlap(coverage.cuts.energy, bins.range))
     values = counts.reshape(len(bins), *grid.shape)
     if coverage.doubtful_sky:
-        require_filled_map(values.sum(axis=0), grid, cone)
+        require_filled_map(values.sum(axis=0), grid, cone, coverage.times.duration)
     if coverage.doubtful_energies:
         require_filled_energies(spectrum, bins.range)
     return Cube(grid, values, bins.edges, cuts, coverage.times, simulated=coverage.simulated)

@@ -17,9 +17,9 @@ from skycounts.sky.energy import EnergyBins
 from skycounts.sky.maps.cubes import Cube
 from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.sky.photons.event_bits import type_label
-from skycounts.sky.photons.footprint import require_filled_map
+from skycounts.sky.photons.footprint import require_filled_cube
 from skycounts.sky.photons.photon_list import Photons
-from skycounts.sky.sphere import ALL_SKY, Cone
+from skycounts.sky.sphere import Cone
 from skycounts.templatefit.field import BinnedField, require_size
 
 
@@ -84,7 +84,7 @@ def joint_field(
         edges = _bins_of(response, index)
         if isinstance(data, Cube):
             counts.append(_cut_out(data, grid, edges))
-            require_filled_map(data.values.sum(axis=0), data.grid, data.cuts.cone or ALL_SKY)
+            require_filled_cube(data)
             cones.append(data.cuts.cone)
         else:
             counts.append(bin_photons(data, grid, edges).values)

@@ -59,12 +59,12 @@ class TargetReader:
             self.bins = EnergyBins.logarithmic(low, high, config.energy_bins or _USUAL_BINS)
 
     def _open_cube(self, path: Path, selection: Selection, n_bins: int | None) -> EnergyBins:
-        usual = Selection(energy=selection.energy * u.MeV, max_zenith=selection.max_zenith)
-        if cuts := [key for key, value in selection if value != getattr(usual, key)]:
+        usual, usable = Selection(), ("energy", "max_zenith", "complete")
+        if cuts := [k for k, value in selection if k not in usable and value != getattr(usual, k)]:
             raise InputError(f"selection.{cuts[0]} cannot be applied to a cube. Remove it.")
         cube = read_cube(path, self._data.cube_frame, must_agree=True)
         zenith = cube.cuts.zenith[1]
-        if selection.max_zenith not in (Selection().max_zenith, zenith):
+        if selection.max_zenith not in (usual.max_zenith, zenith):
             raise InputError(
                 f"it holds zenith angles up to {zenith:g} deg, and cannot be cut to "
                 f"{selection.max_zenith:g} deg. Remove selection.max_zenith."
@@ -75,6 +75,7 @@ class TargetReader:
                 "radius. Use a finer cube, or a larger aperture_radius."
             )
         bins = cube_bins(cube, selection.energy, n_bins)
+        cube = replace(cube, cuts=replace(cube.cuts, complete=selection.complete))
         self.cube = CubePhotons(cube, bins)
         cube_cuts = replace(cube.cuts, cone=None, energy=bins.range)
         self.observation = replace(self.observation, cuts=cube_cuts, good_times=cube.times)

@@ -301,7 +301,8 @@ def _groups(config: TemplateFitConfig) -> list[_Group]:
                 group.types += types
                 break
         else:
-            cube = read_cube(data.cube) if data.cube else None
+            if cube := read_cube(data.cube) if data.cube else None:
+                cube = replace(cube, cuts=replace(cube.cuts, complete=selection.complete))
             groups.append(_Group(data, selection, n_bins, [number], types, cube))
     if all(component.differs_only_in_types for component in config.components):
         selection_for(config.selection, config)  # refuses a selection of other types

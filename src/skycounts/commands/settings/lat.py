@@ -98,6 +98,8 @@ class FileSelection(Settings):
     """Also drop the times when any of the cone is beyond `max_zenith`."""
     good_times: InputFile | None = None
     """Any LAT file with a GTI table: keep only its times."""
+    complete: bool = False
+    """Vouch that the files were cut only as their headers say: empty sky is then no error."""
     energy: EnergyRange | None = None
     """Keep low < energy <= high. Default: all that the files hold."""
 
@@ -122,6 +124,7 @@ class FileSelection(Settings):
             max_zenith=self.max_zenith,
             event_class=self.event_class,
             event_types=self.event_types,
+            complete=self.complete,
         )
 
 

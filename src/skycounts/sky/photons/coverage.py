@@ -6,6 +6,7 @@ from itertools import pairwise
 from skycounts.core.errors import InputError
 from skycounts.sky.intervals import Intervals
 from skycounts.sky.photons.cuts import Cuts, Range
+from skycounts.sky.photons.footprint import doubtful_sky
 from skycounts.sky.sphere import ALL_SKY, Cone
 
 _ENERGY_ROUNDING = 1e-6
@@ -25,12 +26,11 @@ class Coverage:
 
     @property
     def doubtful_sky(self) -> bool:
-        """False for a simulated cone, whose sky may well be empty in places."""
-        return not (self.simulated and self.cuts.cone)
+        return doubtful_sky(self.cuts, self.simulated)
 
     @property
     def doubtful_energies(self) -> bool:
-        return self.from_header and not self.simulated
+        return self.from_header and not (self.cuts.complete or self.simulated)
 
 
 def require_coverage(

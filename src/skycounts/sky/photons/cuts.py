@@ -41,6 +41,7 @@ class Cuts:
     version: str | None = None  # of the reconstruction, such as P8R3
     irfs: str | None = None  # the responses that an exposure or PSF was made with
     others: tuple[tuple[str, str, str], ...] = ()  # type, unit and value of any other cut
+    complete: bool = False  # the user vouches that no cut was made but these
 
     def __post_init__(self) -> None:
         for name, unit in ("energy", "MeV"), ("zenith", "deg"), ("time", "s"):
@@ -124,6 +125,7 @@ class Cuts:
             time=overlap(self.time, wanted.time),
             event_class=want or have,
             event_type=type_cut(wanted.event_type) or self.event_type,
+            complete=self.complete or wanted.complete,
         )
 
     def keywords(self) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def read_photons(
     good_times
         Keep only photons in these intervals. Those of each file's GTI table always apply.
     selection
-        `cone`, `energy`, `time`, `max_zenith`, `event_class`, `event_types`: see `select_cuts`.
+        The arguments of `select_cuts`, such as `cone`, `energy` and `max_zenith`.
     """
     return PhotonFiles(files).read(select_cuts(**selection), good_times)
 
@@ -56,6 +56,7 @@ def select_cuts(
     max_zenith: QuantityLike = None,
     event_class: int | str | None = None,
     event_types: TypesLike | None = None,
+    complete: bool = False,
 ) -> Cuts:
     """The cuts of a selection. What is left out is not cut.
 
@@ -67,6 +68,8 @@ def select_cuts(
         Keep zenith angles up to this, which removes the Earth's limb.
     event_class, event_types
         Names such as "SOURCE" and ["FRONT", "BACK"], or masks such as 128 and 3.
+    complete
+        Vouch that the files were cut only as their headers say: empty sky is then no error.
 
     Examples
     --------
@@ -81,6 +84,7 @@ def select_cuts(
         time=Cuts.time if time is None else as_time_range(time),
         event_class=None if event_class is None else class_mask(event_class),
         event_type=None if event_types is None else type_mask(event_types),
+        complete=complete,
     )
 
 

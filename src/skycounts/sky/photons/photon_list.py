@@ -179,7 +179,8 @@ class Photons:
         require_coverage(self.coverage, region, limits, self.max_zenith)
         self._require_within(region)
         if any(file.doubtful_sky for file in self.coverage):
-            require_filled(self.directions, region)
+            seconds = Intervals.union([file.times for file in self.coverage]).duration
+            require_filled(self.directions, region, seconds)
         if all(file.doubtful_energies for file in self.coverage):
             require_filled_energies(fine_spectrum(self.energy), limits)
 

@@ -21,7 +21,7 @@ _OUR_DATA = (
     "psf",
     "nominal_exposure",
 )
-_OUR_SELECTION = "good_times", "max_zenith", "event_class"
+_OUR_SELECTION = "good_times", "max_zenith", "event_class", "complete"
 # What components may differ in. Their pixels are made alike.
 _OF_COMPONENTS = "data", "selection", "energy_bins", "event_types", "isotropic"
 _PIXELS = {"pixel_size": min, "width": max, "height": max}
