@@ -59,12 +59,12 @@ class BandInputs:
             region=self.fitted_region,
             check_maps=data.check_maps,
         )
-        if data.counts and data.check_maps:
+        if data.counts and data.check_maps and not self.simulated:
             inside = np.full(self._grid.size, np.nan)
             inside[self.observation.pixels] = self.observation.counts
             cone = Cone.around(self.fitted_region.center, self.fitted_region.radius[1])
             with about(data.counts.file):
-                require_filled_map(inside, self._grid, cone)
+                require_filled_map(inside, self._grid, cone, setting="data.check_maps: false")
 
     def _from_photons(self, photons: PhotonMaps, also: RegionSettings | None) -> BandMaps:
         from skycounts.commands.lat.observation import open_observation
