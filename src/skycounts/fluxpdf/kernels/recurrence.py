@@ -32,14 +32,14 @@ def recur(weighted: Floats, q: Floats, highest: int, log_scale: Floats) -> None:
     for k in range(1, highest + 1, 4):
         # Four counts at a time, so that each loaded value is used four times.
         a = b = c = d = splat(0.0)
-        near, middle, far = w1, w2, w3
-        for j in range(k - 1, -1, -1):
-            earlier, farthest = load(q, j), load(weighted, k + 3 - j)
+        middle, far, farthest = load(weighted, k + 1), load(weighted, k + 2), load(weighted, k + 3)
+        for j in range(k):  # oldest first, so that this need not wait for the last four
+            earlier, near = load(q, j), load(weighted, k - j)
             a += near * earlier
             b += middle * earlier
             c += far * earlier
             d += farthest * earlier
-            near, middle, far = middle, far, farthest
+            middle, far, farthest = near, middle, far
         a = a * splat(1 / k)
         b = (b + w1 * a) * splat(1 / (k + 1))
         c = (c + w2 * a + w1 * b) * splat(1 / (k + 2))

@@ -130,7 +130,7 @@ class PixelLikelihood(BinLikelihood):
     def __init__(self, model: SkyModel) -> None:
         self.model, self.parameters = model, model.parameters
         self._counts = counts = model.observation.counts
-        self.rows_per_piece = int(np.clip(2**18 // len(counts), 1, 64))
+        self.rows_per_piece = int(np.clip(2**18 // len(counts), 8 if model.populations else 1, 64))
         self.max_count = default_max_count(counts)
         self._require_possible_counts()
         if model.populations and counts.max() > MAX_COUNT:

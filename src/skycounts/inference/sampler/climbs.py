@@ -11,9 +11,9 @@ import numpy as np
 
 from skycounts.core.arrays import Floats
 
-_MOST_STEPS = 150
+_MOST_STEPS, _RESTARTS = 60, 6
 _SETTLED = 0.02  # the gain in the log of the density over three steps at which a climb ends
-_NUDGE, _STRIDE = 0.02, 0.3  # for first and second differences, in standard deviations
+_NUDGE, _STRIDE = 0.01, 0.2  # for first and second differences, in standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Peak:
     def holds(self, place: Floats, height: float) -> bool:
         """Whether a climb that has come to `place` would only find this peak again."""
         squared = np.sum(np.linalg.solve(self.factor, place - self.place) ** 2)
-        return bool(squared < len(place) / 2 + 1 and height < self.height + 1)
+        return bool(squared < len(place) + 1 and height < self.height + 1)
 
 
 def climb(
@@ -58,24 +58,29 @@ def _climb(place: Floats, scale: Floats, peaks: list[Peak]) -> Generator[Floats,
     height, (up, down) = heights[0], np.split(_rises(heights), 2)
     slope = (up - down) / (2e-3 * scale)
     factor = np.diag(scale / np.sqrt(np.maximum(np.abs(up + down) / 1e-6, 1)))
-    history = [height]
-    for _ in range(_MOST_STEPS):
-        step = factor @ (factor.T @ slope)
-        step /= max(1, np.abs(step / scale).max())
-        length, found = yield from _along(place, step, height, float(slope @ step))
-        if not length:
+    for _ in range(_RESTARTS):
+        history = [height]
+        while len(history) < _MOST_STEPS and (len(history) < 4 or height - history[-4] > _SETTLED):
+            step = factor @ (factor.T @ slope)
+            step /= max(1, np.abs(step / scale).max())
+            length, height = yield from _along(place, step, height, float(slope @ step))
+            if not length:
+                break
+            place, step = place + length * step, length * step
+            history.append(height)
+            if any(peak.holds(place, height) for peak in peaks):
+                return
+            nudge = _NUDGE / np.clip(np.linalg.norm(factor.T @ slope), 1, 100)
+            rises = _rises(np.r_[height, (yield place + nudge * factor.T)])
+            new_slope = np.asarray(np.linalg.solve(factor.T, rises / nudge + nudge / 2), float)
+            factor, slope = _updated(factor, step, slope - new_slope, scale), new_slope
+        # A covariance that is far off spoils the differences, and can end a climb early.
+        rough = factor
+        factor, slope = yield from _measured(place, height, rough, scale)
+        change = np.linalg.svd(np.linalg.solve(rough, factor), compute_uv=False)
+        if np.sum((factor.T @ slope) ** 2) < 0.5 and np.abs(np.log(change)).max() < 1.5:
             break
-        place, height, step = place + length * step, found, length * step
-        history.append(height)
-        if any(peak.holds(place, height) for peak in peaks):
-            return
-        if len(history) > 3 and height - history[-4] < _SETTLED:
-            break
-        rises = _rises(np.r_[height, (yield place + _NUDGE * factor.T)])
-        new_slope = np.asarray(np.linalg.solve(factor.T, rises / _NUDGE + _NUDGE / 2), float)
-        factor, slope = _updated(factor, step, slope - new_slope, scale), new_slope
     if not any(peak.holds(place, height) for peak in peaks):
-        factor = yield from _widths(place, height, factor, scale)
         peaks.append(Peak(place, float(height), factor))
 
 
@@ -119,18 +124,20 @@ def triangular(root: Floats, scale: Floats) -> Floats:
     return np.asarray(scale[:, None] * upper.T * np.sign(upper.diagonal()))
 
 
-def _widths(
+def _measured(
     place: Floats, height: float, factor: Floats, scale: Floats
-) -> Generator[Floats, Floats, Floats]:
-    """The factor of the covariance, from second differences along the axes of a rough one."""
+) -> Generator[Floats, Floats, tuple[Floats, Floats]]:
+    """The covariance's factor and the slope, by central differences along a rough factor's axes."""
     size, steps = len(place), _STRIDE * factor.T
     first, second = np.triu_indices(size, 1)
     both = steps[first] + steps[second]
     heights = yield place + np.vstack([steps, both, -steps, -both])
     if not np.isfinite(heights).all():
-        return factor
-    falls = (2 * height - heights.reshape(2, -1).sum(axis=0)) / _STRIDE**2
+        return factor, np.zeros(size)
+    up, down = heights.reshape(2, -1)
+    falls = (2 * height - up - down) / _STRIDE**2
     hessian = np.diag(falls[:size])
     hessian[second, first] = (falls[size:] - falls[first] - falls[second]) / 2
     curvatures, axes = np.linalg.eigh(hessian)
-    return triangular(factor @ axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-2)), scale)
+    slope = np.asarray(np.linalg.solve(factor.T, (up - down)[:size] / (2 * _STRIDE)), float)
+    return triangular(factor @ axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-2)), scale), slope
