@@ -210,9 +210,7 @@ def light_curve_rows(folder, config, name, simulate):
     """Photons are uniform in time, which does not follow the exposure but costs the same."""
     months = (synthetic.spacecraft_rows(T0 + k * YEAR / 12, YEAR / 12) for k in range(192))
     synthetic.write_spacecraft(folder / "ft2.fits", source=months)
-    write_photons(
-        folder / "16y.fits", simulate(Intervals.merged([T0 + 1e4], [T0 + 16 * YEAR - 1e4]))
-    )
+    write_photons(folder / "16y.fits", simulate(lat.Spacecraft(folder / "ft2.fits").good_times()))
     data = {"events": "16y.fits", "spacecraft": "ft2.fits", "caldb": config["data"]["caldb"]}
     (folder / "curve.yaml").write_text(json.dumps(config | {"data": data, "target": name}))
     job = "`lat lightcurve` of the paper's field, 192 months from raw files"
