@@ -15,6 +15,8 @@ from simulated_flares import Observatory, sources
 from synthetic_lat import DAY, T0
 
 import skycounts
+from skycounts.commands.lat.settings.fermipy_keys import Keys
+from skycounts.commands.lat.settings.products import ProductSettings, translate_products
 from skycounts.core.errors import InputError
 from skycounts.emission import read_model_xml
 from skycounts.templatefit import light_curve, read_sed
@@ -200,6 +202,21 @@ def test_light_curve_on_a_cluster(observatory, fit, curve):
     ):
         far = light_curve(fit, "target", observatory.observation(), observatory.edges, workers=pool)
     np.testing.assert_equal(far.to_dict(), curve.to_dict())
+
+
+def test_fermipys_keys_for_products():
+    top = Keys(
+        {
+            "sed": {"loge_bins": [3, 4], "use_local_index": "yes", "cov_scale": 3},
+            "extension": {"spatial_model": "RadialDisk", "width_max": 0.5},
+            "lightcurve": {"binsz": 86400.0, "nbins": 7},
+        }
+    )
+    ours = ProductSettings.model_validate(translate_products(top))
+    assert (ours.sed.edges, ours.sed.index) == ([1e3, 1e4], "fitted")
+    assert (ours.extension.shape, ours.extension.max_radius) == ("disk", 0.5)
+    assert ours.lightcurve.time_bins() == 7
+    assert list(top.left()) == [("sed.cov_scale", False)]
 
 
 def test_refusals_come_before_the_fit(cli, config, monkeypatch):

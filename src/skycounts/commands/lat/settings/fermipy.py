@@ -9,6 +9,7 @@ from typing import Any
 
 from skycounts.commands.lat.settings.fermipy_keys import Keys, given
 from skycounts.commands.lat.settings.fermipy_model import diffuse_files, translate_model
+from skycounts.commands.lat.settings.products import translate_products
 from skycounts.core.errors import InputError, unknown
 from skycounts.core.runs.inputs import read_variable
 
@@ -43,6 +44,7 @@ def translate_fermipy(
     result, remarks = _joined([_analysis(keys, folder) for keys in components or [top]])
     result |= translate_model(top.child("model"), folder, result, has_xml)
     result["fit"] = _procedure(top.child("roiopt"), top.child("sourcefind"))
+    result |= translate_products(top)
     left = dict(top.left())
     if refused := [name for name, matters in left.items() if matters]:
         raise InputError(

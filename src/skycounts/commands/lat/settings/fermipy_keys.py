@@ -9,8 +9,7 @@ from skycounts.core.errors import InputError
 
 # They steer fermipy's files, its numerical methods, or commands that are not run here.
 _NO_EFFECT = {
-    "": "fileio logging plotting optimizer mc residmap tsmap psmap tscube sed lightcurve extension "
-    "localize curvature name",
+    "": "fileio logging plotting optimizer mc residmap tsmap psmap tscube localize curvature name",
     "data": "cacheft1",
     "binning": "hpx_ordering_scheme hpx_order hpx_ebin",
     "gtlike": "edisp_bins minbinsz rfactor resample llscan_npts srcmap bexpmap bexpmap_roi "
@@ -19,6 +18,7 @@ _NO_EFFECT = {
     "model": "extract_diffuse assoc_xmatch_columns",
     "sourcefind": "max_iter sources_per_iter tsmap_fitter multithread nthread free_params",
 }
+_PRODUCTS = "sed", "extension", "lightcurve"  # their other keys steer fermipy's methods
 # What we lack, and the value that does without it.
 _LACKING = {
     "projtype": ("WCS", "HEALPix binning"),
@@ -111,7 +111,7 @@ class Keys:
             usual, lacking = _LACKING.get(key, (None, ""))
             if key in self._taken or _is_unset(value) or value == usual:
                 continue
-            idle = key in _NO_EFFECT.get(general._path, "").split()
+            idle = key in _NO_EFFECT.get(general._path, "").split() or general._path in _PRODUCTS
             yield self.name(key) + f" (it lacks {lacking})" * bool(lacking), not idle
         for child in self._children.values():
             yield from child.left()

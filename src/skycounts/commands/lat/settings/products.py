@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from skycounts.commands.lat.settings.fermipy_keys import Keys, given
 from skycounts.commands.settings.base import Degrees, MeV, Settings, in_unit, with_unit
 from skycounts.core.errors import InputError, unknown
 from skycounts.sky.photons.gti import mission_time
@@ -80,42 +81,25 @@ class ProductSettings(Settings):
     lightcurve: LightCurveSettings = LightCurveSettings()
 
 
-def translate_products(content: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A fermipy configuration without the keys that products honour, and those keys as ours."""
-    names = [
-        name for name in ("sed", "extension", "lightcurve") if isinstance(content.get(name), dict)
-    ]
-    left = {name: {k: v for k, v in content[name].items() if v is not None} for name in names}
-    sed, extension, curve = (left.get(name, {}) for name in ("sed", "extension", "lightcurve"))
-    ours: dict[str, dict[str, Any]] = {"sed": {}, "extension": {}, "lightcurve": {}}
-    renamed = {
-        "bin_index": "index",
-        "free_background": "free_background",
-        "ul_confidence": "confidence",
+def translate_products(top: Keys) -> dict[str, Any]:
+    """The same sections of a fermipy configuration, in our keys."""
+    sed, extension, curve = map(top.child, ("sed", "extension", "lightcurve"))
+    index, logs = sed.number("bin_index"), sed.numbers("loge_bins")
+    spectrum = given(
+        edges=[f"{10 ** min(log, 20)!r} MeV" for log in logs] or None,
+        index="fitted" if sed.flag("use_local_index", False) else index,
+        free_background=sed.flag("free_background", False),
+        confidence=sed.number("ul_confidence"),
+    )
+    shapes = {"RadialGaussian": "gaussian", "RadialDisk": "disk", "None": None}
+    if (shape := str(extension.take("spatial_model"))) not in shapes:
+        raise unknown("extension.spatial_model", shape, list(shapes)[:2])
+    length = curve.number("binsz")
+    times = given(  # in fermipy's order of precedence
+        edges=curve.take("time_bins"), bins=curve.take("nbins"), bin_length=length and f"{length} s"
+    )
+    return {
+        "sed": spectrum,
+        "extension": given(shape=shapes[shape], max_radius=extension.number("width_max")),
+        "lightcurve": dict(list(times.items())[:1]),
     }
-    ours["sed"] = {new: sed.pop(old) for old, new in renamed.items() if old in sed}
-    if str(sed.pop("use_local_index", False)).lower() in ("true", "yes", "on", "1"):
-        ours["sed"]["index"] = "fitted"
-    try:
-        if edges := sed.pop("loge_bins", None):
-            ours["sed"]["edges"] = [f"{10 ** float(edge)!r} MeV" for edge in edges]
-    except (TypeError, ValueError, OverflowError):
-        raise InputError("sed.loge_bins: expected a list of log10(E / MeV).") from None
-    if (shape := extension.pop("spatial_model", None)) is not None:
-        known = {"RadialGaussian": "gaussian", "RadialDisk": "disk"}
-        if str(shape) not in known:
-            raise unknown("extension.spatial_model", shape, known)
-        ours["extension"]["shape"] = known[shape]
-    if "width_max" in extension:
-        ours["extension"]["max_radius"] = extension.pop("width_max")
-    edges, count, length = (curve.pop(key, None) for key in ("time_bins", "nbins", "binsz"))
-    if edges or count or length:  # in fermipy's order of precedence
-        key, value = (
-            ("edges", edges)
-            if edges
-            else ("bins", count)
-            if count
-            else ("bin_length", f"{length} s")
-        )
-        ours["lightcurve"][key] = value
-    return content | left, ours

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from skycounts.commands.lat.settings.fermipy import is_fermipy, translate_fermipy
 from skycounts.commands.lat.settings.procedure import ProcedureSettings, Size
-from skycounts.commands.lat.settings.products import ProductSettings, translate_products
+from skycounts.commands.lat.settings.products import ProductSettings
 from skycounts.commands.lat.settings.sources import SkyModelConfig
 from skycounts.commands.settings.base import (
     FitsFiles,
@@ -165,8 +165,7 @@ class TemplateFitConfig(ProductSettings, FTSettings, SkyModelConfig):
             if model_xml and not model_xml.is_file():
                 raise InputError(f"--model: no such file: {model_xml}.")
             if is_fermipy(content):
-                content, products = translate_products(content)
-                content = translate_fermipy(content, path.parent, model_xml is not None) | products
+                content = translate_fermipy(content, path.parent, model_xml is not None)
             if model_xml:
                 content |= {
                     "model_xml": model_xml.resolve(),
