@@ -87,6 +87,16 @@ def test_physical_models_from_a_configuration(cli):
     assert "below the maximum" in cli.error("simulate", {"fit": fit})
 
 
+def test_too_many_pixels_for_sources_in_space_are_refused_before_they_are_built(cli, monkeypatch):
+    monkeypatch.delattr("skycounts.commands.fluxpdf.sky_models.SkyModels.model")
+    sources = {
+        "galactic_sources": {"luminosity": {"power_law": {"maximum": 5e36}}},
+        "total_counts": 9,
+    }
+    fit = {"data": {"nside": 128, "exposure": 4e10}, "psf": "none", "components": {"p": sources}}
+    assert "this region needs 196,608" in cli.error("simulate", {"fit": fit})
+
+
 def test_calibration_tells_the_truths_apart(cli, calibration):
     extra = {"population": "halo.npy", "total_counts": 1200, "breaks": [25], "slopes": [5, 1]}
     calibration["truths"]["spiked"] = {
@@ -135,6 +145,8 @@ def test_errors_are_quick_and_clear(cli, calibration):
     assert "truths.smooth: halo.norm must have a value" in cli.error("calibrate", calibration)
     calibration["truths"]["smooth"]["model"] = "smoth"
     assert "Did you mean 'smooth'?" in cli.error("calibrate", calibration)
+    calibration["fit"]["likelihood"] = "pixel"
+    assert "Did you mean 'pixels'?" in cli.error("calibrate", calibration)
     paper = {"paper": {"luminosity_cutoffs": [1e33]}}
     assert "below every luminosity cutoff" in cli.error("calibrate", paper)
 

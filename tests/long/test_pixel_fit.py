@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from nptfit_cases import load, scan_model
-from shared_data import needs_data, reference_cases
+from shared_data import SHARED, needs_data, reference_cases
 
 from skycounts import sky
+from skycounts.commands.fluxpdf.settings.fit import FitConfig
+from skycounts.commands.fluxpdf.sky_models import SkyModels
 from skycounts.fluxpdf import (
     JointModel,
     Observation,
@@ -18,6 +20,7 @@ from skycounts.fluxpdf import (
 )
 from skycounts.inference import LogUniform, Uniform, compute_evidence
 
+LEVELS = np.array([0.68, 0.95])
 SCAN = [c for c in reference_cases("nptfit", "scans") if c.id in (None, "example8_nlive500")]
 
 
@@ -37,16 +40,20 @@ def observe(radius, sigma=0.1812):
     )
 
 
-def coverage(model, values):
-    mocks = calibrate(
-        {"truth": Simulator(model).at(values)}, {"model": model}, 100, "pixels"
-    ).truths["truth"]
-    assert mocks.converged.all()
-    found = {
-        key[1]: [mocks.coverage(level)[key].value for level in (0.68, 0.95)] for key in mocks.ranks
-    }
-    print("\n68% and 95% coverage:", found)
-    return found
+def coverage(model, values, mocks=200):
+    """For each component, how many standard errors its 68% and 95% coverage lie above those."""
+    found = calibrate({"t": Simulator(model).at(values)}, {"m": model}, mocks, effort=0.5).truths[
+        "t"
+    ]
+    assert found.converged.all()
+    shares = {key[1]: [found.coverage(level)[key].value for level in LEVELS] for key in found.ranks}
+    print("\n68% and 95% coverage:", shares)
+    errors = np.sqrt(LEVELS * (1 - LEVELS) / mocks)
+    return {name: (share - LEVELS) / errors for name, share in shares.items()}
+
+
+def assert_covers(pulls):
+    assert {name: pull for name, pull in pulls.items() if abs(pull).max() > 3} == {}
 
 
 @pytest.mark.parametrize("scan", SCAN)
@@ -91,8 +98,7 @@ def test_coverage_of_flux_fractions():
     )
     values = {"iso.norm": 0.25, "bub.norm": 0.82, "gce.norm": 0.2, "bulge.amplitude": 25}
     values |= {"bulge.breaks.1": 15, "bulge.slopes.1": 10, "bulge.slopes.2": -0.5}
-    found = coverage(SkyModel(observe(15), components), values)
-    assert found["bub"] == pytest.approx([0.68, 0.95], abs=0.14)
+    assert_covers(coverage(SkyModel(observe(15), components), values))
 
 
 @needs_data
@@ -110,5 +116,12 @@ def test_coverage_with_the_same_photons_in_one_bin_or_three(brightness):
         smooth = {"diffuse": Template(inner_galaxy("template_dif"), 12.85 * share)}
         bins[f"bin {index + 1}"] = SkyModel(observe(15), {**smooth, "bulge": sources})
     values = {"bulge.total_counts": 4000, "bulge.breaks.1": 15}
-    found = coverage(JointModel(bins, list(values)), values)
-    assert found["bulge[bin 1]"][1] > 0.6
+    assert_covers(coverage(JointModel(bins, list(values)), values))
+
+
+@needs_data
+def test_coverage_of_the_standard_fit():
+    config = FitConfig.read(SHARED / "examples/inner-galaxy.yaml")
+    model = SkyModels(config).models(config.model_lists)["sources"]
+    smooth, disk, bulge = [10.5, 5.5, 0.1, 1, 0.5], [5, 30, 3.5, 1.2], [20, 12, 4, 0]
+    assert_covers(coverage(model, [*smooth, *disk, *bulge]))

@@ -12,7 +12,6 @@ from skycounts.commands.fluxpdf.sky_models import SkyModels
 from skycounts.commands.fluxpdf.truths import build_truth, describe_truth
 from skycounts.commands.run import Outcome, Run, start_run
 from skycounts.core.errors import about
-from skycounts.core.parallel.jobs import workers
 from skycounts.fluxpdf.mocks.calibrate import calibrate, require_same_pixels
 from skycounts.fluxpdf.mocks.calibration import Calibration
 from skycounts.report.fluxpdf.calibrate import calibration_report
@@ -24,7 +23,7 @@ def run_calibrate(
     fit, rate = config.fit, config.false_positive_rate
     with (
         start_run("calibrate", config, out, overwrite) as run,
-        workers(scheduler, run.checkpoints()) as pool,
+        run.workers(scheduler) as pool,
     ):
         truths, notes, observed = {}, [], {}
         for name, settings in config.truths.items():

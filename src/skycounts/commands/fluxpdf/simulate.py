@@ -35,7 +35,7 @@ def run_simulate(config: SimulateConfig, out: Path, overwrite: bool = False) -> 
         sections = []
         for index, (label, sky, point) in enumerate(truth.model.at(truth.point), 1):
             region, counts = sky.observation, first.bins[label][0]
-            mean = np.sum(list(sky.mean_maps(point).values()), axis=0)
+            mean = sum(sky.mean_maps(point).values()) + truth.correction.get(label, 0)
             file = run.folder.file(_name("counts", label, index) + ".fits")
             write_healpix(file, region.healpix, {"COUNTS": counts}, region.pixels, simulated=True)
             panels = {"First mock": counts, "Mean of the model": mean}

@@ -16,10 +16,12 @@ from skycounts.fluxpdf.kernels.rates import Rates, source_rates
 from skycounts.fluxpdf.kernels.recurrence import log_probabilities
 from skycounts.fluxpdf.likelihoods.base import BinLikelihood
 from skycounts.fluxpdf.model.sky_model import SkyModel
+from skycounts.inference.sampler.mixture import log_sum_exp
 
 MAX_HISTOGRAM_COUNT = 20_000
 # Pixels within these steps in the log of exposure and of source density share one P(t).
 _EXPOSURE_STEP, _DENSITY_STEP = 0.05, 0.1
+_LEAST_REST = 1e-9  # of the probability above max_count, to be found by subtraction
 
 
 def default_max_count(counts: Ints) -> int:
@@ -27,12 +29,12 @@ def default_max_count(counts: Ints) -> int:
     return max(int(np.quantile(counts, 0.995, method="higher")), 1)
 
 
-def count_histogram(counts: Ints, max_count: int) -> Floats:
-    """n_k for k = 0 to `max_count`, along the last axis."""
+def count_histogram(counts: Ints, max_count: int, overflow: bool = False) -> Floats:
+    """n_k for k = 0 to `max_count`, along the last axis; then, with `overflow`, all the rest."""
     rows = np.minimum(counts, max_count + 1).reshape(-1, counts.shape[-1])
     cells = rows + (max_count + 2) * np.arange(len(rows))[:, None]
     found = np.bincount(cells.ravel(), minlength=len(rows) * (max_count + 2))
-    return found.reshape(*counts.shape[:-1], -1)[..., :-1].astype(float)
+    return found.reshape(*counts.shape[:-1], -1)[..., : max_count + 1 + overflow].astype(float)
 
 
 class FluxPDF:
@@ -73,15 +75,20 @@ class FluxPDF:
         sums[negative] = -np.inf
         return sums - math.log(self._bounds[-1])
 
-    def evaluate(self, rows: Floats, means: Floats | None = None) -> Floats:
+    def evaluate(
+        self, rows: Floats, means: Floats | None = None, shares: Floats | None = None
+    ) -> Floats:
         """ln p_k at each row, on the calling thread; -inf if a smooth mean is negative.
 
-        `means`, shape (rows, pixels), takes the place of the model's smooth emission.
+        `means`, shape (rows, choices, pixels), takes the place of the model's smooth emission.
+        Each pixel has one of the choices, with the chances `shares`, shape (rows, choices).
         """
         norms, sources = self.model.emission(rows)
         smooth = self._fixed_smooth
-        if means is not None:
-            smooth = self._smooth(means.take(self._order, axis=1))
+        if means is not None and shares is not None:
+            choices = self._smooth(means.take(self._order, axis=2).reshape(-1, len(self._order)))
+            choices = choices.reshape(*shares.shape, *choices.shape[1:])
+            smooth = log_sum_exp(choices + np.log(shares)[..., None, None], axis=1)
         elif smooth is None:
             smooth = self._smooth(norms @ self._templates)
         if self._fractions is None:
@@ -114,15 +121,21 @@ class HistogramLikelihood(BinLikelihood):
     Parameters
     ----------
     max_count
-        Brighter pixels are left out. Default: the count that leaves out at most 0.5% of them.
+        The last count. Default: the one that at most 0.5% of the pixels exceed.
     histogram
         n_k to use in place of the observed ones. They need not be whole numbers.
+    overflow
+        Whether brighter pixels make one more term. The published method leaves them out.
     """
 
     def __init__(
-        self, model: SkyModel, max_count: int | None = None, histogram: ArrayLike | None = None
+        self,
+        model: SkyModel,
+        max_count: int | None = None,
+        histogram: ArrayLike | None = None,
+        overflow: bool = False,
     ) -> None:
-        self.model, self.parameters = model, model.parameters
+        self.model, self.parameters, self.overflow = model, model.parameters, overflow
         if histogram is not None:
             self.histogram = np.array(histogram, dtype=float)
             if self.histogram.ndim != 1 or not (self.histogram >= 0).all():
@@ -147,8 +160,22 @@ class HistogramLikelihood(BinLikelihood):
         return len(self.model.observation) * np.exp(self.pdf(point))
 
     def evaluate(self, rows: Floats) -> Floats:
-        log_expected = self.pdf.evaluate(rows) + math.log(len(self.model.observation))
-        return log_poisson_product(self.histogram, log_expected)
+        terms = self.histogram
+        if self.overflow:
+            terms = np.r_[terms, max(len(self.model.observation) - terms.sum(), 0)]
+        return log_poisson_product(terms, self.log_expected(self.pdf.evaluate(rows)))
+
+    def log_expected(self, log_p: Floats) -> Floats:
+        """ln of the pixels expected in each term, from rows of ln p_k."""
+        if self.overflow:
+            rest = 1 - np.exp(log_p).sum(axis=1)
+            # Where rounding hides the rest, the tail falls on as from the last two counts.
+            before, last = np.maximum(log_p[:, -2:], -1e300).T
+            fall = np.minimum(last - before, -1e-3)
+            tail = np.minimum(log_p[:, -1] + fall - np.log(-np.expm1(fall)), math.log(_LEAST_REST))
+            known = (rest > _LEAST_REST) & (log_p.max(axis=1) > -np.inf)
+            log_p = np.c_[log_p, np.log(rest, out=tail, where=known)]
+        return log_p + math.log(len(self.model.observation))
 
 
 def log_poisson_product(histogram: Floats, log_expected: Floats) -> Floats:

@@ -60,7 +60,7 @@ class Histogram(LikelihoodKind):
 
     def of_bin(self, model: SkyModel, label: str) -> BinLikelihood:
         limit = self.max_count[label] if isinstance(self.max_count, Mapping) else self.max_count
-        return HistogramLikelihood(model, limit)
+        return HistogramLikelihood(model, limit, overflow=not self.plain)
 
 
 KINDS: dict[str, type[LikelihoodKind]] = {kind.name: kind for kind in (Pixels, Histogram)}

@@ -1,39 +1,32 @@
 """Simulate under each hypothesis, and compute the evidences of every mock sky."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
 
-import numpy as np
-
-from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError, about
 from skycounts.core.parallel.jobs import Workers
-from skycounts.core.parallel.threads import pieces, single_threaded_blas
-from skycounts.fluxpdf.likelihoods.histogram import count_histogram, default_max_count
-from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, JointModel, in_bin
+from skycounts.core.parallel.threads import pieces
+from skycounts.fluxpdf.likelihoods.joint import JointModel
 from skycounts.fluxpdf.likelihoods.kinds import Histogram, LikelihoodKind, likelihood_kind
 from skycounts.fluxpdf.mocks.calibration import Calibration, MockEvidences
-from skycounts.fluxpdf.mocks.evidence_table import EvidenceTable
+from skycounts.fluxpdf.mocks.jobs import QuickFits, Study, TableJob, WholeFits, with_max_counts
 from skycounts.fluxpdf.mocks.simulate import Truth
 from skycounts.fluxpdf.model.sky_model import SkyModel
-from skycounts.inference.sampler.evidence import compute_evidence
+from skycounts.inference.sampler.evidence import EFFORT, MAX_CALLS
 
 MAX_MOCKS = 10_000_000
-_PILOTS = 1000
-_MOCK_ERROR = 0.1  # in ln Z, of a whole fit
 
 
 def calibrate(
     truths: Mapping[str, Truth],
     models: Mapping[str, SkyModel | JointModel],
     mocks: int,
-    likelihood: LikelihoodKind | str = "histogram",
+    likelihood: LikelihoodKind | str = "pixels",
     *,
+    plain: bool | None = None,
     max_count: int | None = None,
     fitted_to: Mapping[str, Sequence[str]] | None = None,
-    effort: float = 1.0,
-    max_calls: int = 2_000_000,
+    effort: float = EFFORT,
+    max_calls: int = MAX_CALLS,
     seed: int = 0,
     workers: Workers | None = None,
 ) -> Calibration:
@@ -49,13 +42,15 @@ def calibrate(
         The number of skies of each truth.
     likelihood
         `Pixels`, `Histogram`, or the name of one.
+    plain
+        True for the method as published, with a rigid background. Default: that of `likelihood`.
     max_count
         The histogram's last count. Default: from the observed counts, as in a fit, or else from
         a mock of the first truth.
     fitted_to
         For each truth, the models to fit to it. Default: all.
     effort, max_calls
-        Of the sampler in each pixel fit.
+        Of the sampler in each pixel fit. A greater `effort` makes ln Z more precise.
     seed
         Of the skies and the sampler.
     workers
@@ -75,23 +70,28 @@ def calibrate(
     >>> calibration.false_positive_rate(threshold=2.3).value
     0.0
     """
-    kind = likelihood_kind(likelihood, max_count=max_count)
+    kind = likelihood_kind(likelihood, plain=plain, max_count=max_count)
     if not (truths and models and 1 <= mocks <= MAX_MOCKS):
         raise InputError(f"give a truth, a model, and between 1 and {MAX_MOCKS:,} mocks.")
     joint = {name: JointModel.of(model) for name, model in models.items()}
     require_same_pixels(truths, joint)
-    job: partial[_TableJob] | partial[_FitJob] = partial(_FitJob, kind, effort, max_calls)
-    results, tasks = {}, pieces(mocks, 1)
+    pool, results = workers or Workers(), {}
     if isinstance(kind, Histogram):
-        limits = _max_counts(kind, next(iter(joint.values())), next(iter(truths.values())), seed)
-        job, tasks = partial(_TableJob, limits, mocks), pieces(mocks, _TableJob.CHUNK)
+        kind = with_max_counts(kind, next(iter(joint.values())), next(iter(truths.values())), seed)
     for index, (name, truth) in enumerate(truths.items()):
         chosen = {model: joint[model] for model in (fitted_to or {}).get(name, joint)}
-        prepare = partial(job, truth, chosen, (seed, index))
+        study = Study(truth, chosen, kind, mocks, (seed, index), effort, max_calls)
         with about(f"truth '{name}'"):
-            done = (workers or Workers()).map(f"truth-{index}", prepare, tasks, f"Mocks of {name}")
-        results[name] = MockEvidences.joined(done)
+            chunks = _run(study, pool, f"Mocks of {name}")
+        results[name] = MockEvidences.joined(chunks)
     return Calibration(results)
+
+
+def _run(study: Study, pool: Workers, description: str) -> list[MockEvidences]:
+    pixel_job = WholeFits if study.kind.plain else QuickFits
+    job = (TableJob if isinstance(study.kind, Histogram) else pixel_job)(study, pool)
+    tasks = pieces(study.mocks, job.CHUNK)
+    return pool.map(f"truth-{study.seed[1]}", lambda: job, tasks, description)
 
 
 def require_same_pixels(truths: Mapping[str, Truth], models: Mapping[str, JointModel]) -> None:
@@ -101,89 +101,3 @@ def require_same_pixels(truths: Mapping[str, Truth], models: Mapping[str, JointM
     for name, truth in truths.items():
         if any(pixels(model) != pixels(truth.model) for model in models.values()):
             raise InputError(f"truth '{name}': its bins or pixels differ from the fitted models'.")
-
-
-def _max_counts(kind: Histogram, model: JointModel, null: Truth, seed: int) -> Mapping[str, int]:
-    if isinstance(kind.max_count, Mapping):
-        return kind.max_count
-    mock = null.simulate(1, seed)
-    return {
-        label: kind.max_count
-        or default_max_count(sky.observation.counts if sky.observation.has_counts else mock[label])
-        for label, sky in model.bins.items()
-    }
-
-
-def histograms(truth: Truth, limits: Mapping[str, int], size: int, seed: tuple[int, ...]) -> Floats:
-    """Of `size` mock skies, with all energy bins side by side."""
-    batches = (truth.draw(*batch).bins for batch in truth.batches(size, seed))
-    return np.block([[count_histogram(bins[b], k) for b, k in limits.items()] for bins in batches])
-
-
-class _TableJob:
-    """Histograms, whose evidences come from one table for each model."""
-
-    CHUNK = 250
-
-    def __init__(
-        self,
-        limits: Mapping[str, int],
-        mocks: int,
-        truth: Truth,
-        models: Mapping[str, JointModel],
-        seed: tuple[int, int],
-    ) -> None:
-        self.truth, self.seed, self.limits = truth, seed, limits
-        pilots = histograms(truth, limits, min(max(mocks, 32), _PILOTS), (*seed, 0))
-        rng = np.random.default_rng((*seed, 1))
-        with single_threaded_blas():
-            self.tables = {n: EvidenceTable(models[n], limits, pilots, mocks, rng) for n in models}
-
-    def __call__(self, mocks: slice) -> MockEvidences:
-        number, size, tables = mocks.start // self.CHUNK, mocks.stop - mocks.start, self.tables
-        data = histograms(self.truth, self.limits, size, (*self.seed, 2, number))
-        rng = np.random.default_rng((*self.seed, 3, number))
-        logs, converged = zip(*(t.log_evidences(data, rng) for t in tables.values()), strict=True)
-        return MockEvidences(dict(zip(tables, logs, strict=True)), np.all(converged, axis=0), {})
-
-
-@dataclass(frozen=True)
-class _FitJob:
-    """A whole fit for each mock. It also finds where the true photons lie in each posterior."""
-
-    kind: LikelihoodKind
-    effort: float
-    max_calls: int
-    truth: Truth
-    models: Mapping[str, JointModel]
-    seed: tuple[int, int]
-
-    def __call__(self, mock: slice) -> MockEvidences:
-        rng = np.random.default_rng((*self.seed, 2, mock.start))
-        counts = {label: maps[0] for label, maps in self.truth.draw(1, rng).bins.items()}
-        true, logs, converged, ranks = _photons(self.truth.model, self.truth.point), {}, True, {}
-        for name, model in self.models.items():
-            evidence = compute_evidence(
-                JointLikelihood(model.with_counts(counts), self.kind),
-                model.parameters,
-                error=_MOCK_ERROR,
-                effort=self.effort,
-                max_calls=self.max_calls,
-                seed=rng,
-            )
-            logs[name], posterior = np.array([evidence.log_evidence]), evidence.posterior
-            converged &= evidence.converged
-            for (label, component), fitted in _photons(model, posterior.points).items():
-                if component in model.bins[label].free_components and (label, component) in true:
-                    rank = np.average(fitted < true[label, component], weights=posterior.weights)
-                    ranks[name, in_bin(component, label)] = np.array([rank])
-        return MockEvidences(logs, np.array([converged]), ranks)
-
-
-def _photons(model: JointModel, points: Floats) -> dict[tuple[str, str], Floats]:
-    """Of each energy bin and component, at each point."""
-    return {
-        (label, name): scale * sky.counts_map(name, sky.observation).sum()
-        for label, sky, columns in model.at(points)
-        for name, scale in sky.scales(columns).items()
-    }

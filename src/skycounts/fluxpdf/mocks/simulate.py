@@ -98,25 +98,50 @@ class Simulator:
             for term in sky.populations
         }
 
-    def at(self, point: ArrayLike | Mapping[str, float] = ()) -> "Truth":
-        """The sky at one point: an array, or the free parameters by name."""
+    def at(
+        self,
+        point: ArrayLike | Mapping[str, float] = (),
+        correction: Mapping[str, Floats] | None = None,
+        scatter: float = 0.0,
+    ) -> "Truth":
+        """The sky at one point.
+
+        Parameters
+        ----------
+        point
+            An array, or the free parameters by name.
+        correction
+            For each energy bin, counts to add to each pixel's smooth emission. `at(*fit.best_sky)`
+            gives a fit's own.
+        scatter
+            Each mock multiplies each pixel's smooth emission by a gamma variable of this width.
+        """
+        if not 0 <= scatter <= 1:
+            raise InputError(f"the scatter is a fraction between 0 and 1, not {scatter}.")
         parameters = self.model.parameters
         values = (
             parameters.point(point) if isinstance(point, Mapping) else parameters.rows(point)[0]
         )
-        return Truth(self, values)
+        return Truth(self, values, correction or {}, scatter)
 
 
 class Truth:
     """A model with every parameter fixed, from which mock skies are drawn."""
 
-    def __init__(self, simulator: Simulator, point: Floats) -> None:
+    def __init__(
+        self, simulator: Simulator, point: Floats, correction: Mapping[str, Floats], scatter: float
+    ) -> None:
+        self.correction, self.scatter = correction, scatter
         self.model, self.point, self._around = simulator.model, point, simulator.around
         self._smooth: dict[str, Floats] = {}
         counts: dict[str, dict[str, SourceCounts]] = {}
         for label, sky, values in self.model.at(point):
             norms, sources = sky.emission(values)
             self._smooth[label] = np.einsum("t,tp->p", norms[0], sky.templates)
+            if label in correction:
+                self._smooth[label] = np.maximum(self._smooth[label] + correction[label], 0)
+            if self._smooth[label].min() < 0:
+                raise InputError("the smooth emission is negative in some pixels. Raise a norm.")
             for term, dn_ds in zip(sky.populations, sources, strict=True):
                 if dn_ds.amplitude[0] > 0:
                     counts.setdefault(term.name, {})[label] = dn_ds[0]
@@ -172,8 +197,11 @@ class Truth:
 
     def draw(self, size: int, rng: np.random.Generator) -> MockSkies:
         """`size` skies with their sources, in one go: keep it to about `batch`."""
-        bins = {label: rng.poisson(mean, (size, len(mean))) for label, mean in self._smooth.items()}
-        sources = {}
+        bins, sources, variance = {}, {}, self.scatter**2
+        for label, mean in self._smooth.items():
+            shape = size, len(mean)
+            means = mean * rng.gamma(1 / variance, variance, shape) if variance else mean
+            bins[label] = rng.poisson(means, shape)
         for name, population in self._populations.items():
             drawn = population.sources.draw(size, rng)
             dx, dy = rng.random((2, len(drawn.sky)))

@@ -49,17 +49,21 @@ class PowerLawSources:
         return Drawn(sky, place, counts, np.full(len(sky), np.nan))
 
 
+def require_room_in_space(pixels: int) -> None:
+    if pixels > _MOST_PIXELS_IN_SPACE:
+        raise InputError(
+            f"sources in space are simulated on at most {_MOST_PIXELS_IN_SPACE:,} pixels, and "
+            f"this region needs {pixels:,}. Narrow it, or give a population by its dN/dS."
+        )
+
+
 class SourcesInSpace:
     """Sources with distances and luminosities, which give the sum of S `counts` in each pixel."""
 
     def __init__(
         self, sources: GalacticSources, counts: Floats, region: Observation, pixels: Ints
     ) -> None:
-        if len(pixels) > _MOST_PIXELS_IN_SPACE:
-            raise InputError(
-                f"sources in space are simulated on at most {_MOST_PIXELS_IN_SPACE:,} pixels, and "
-                f"this region needs {len(pixels):,}. Narrow it, or give a population by its dN/dS."
-            )
+        require_room_in_space(len(pixels))
         self._luminosity, self._shells = sources.luminosity, sources.density.shells[0]
         self._scale = sources.counts_per_luminosity(region.mean_exposure)
         numbers = sources.numbers(galactic_directions(region, pixels), counts, region.mean_exposure)

@@ -7,7 +7,6 @@ import numpy as np
 
 from skycounts.commands.fluxpdf.calibrate import store_mocks
 from skycounts.commands.run import Outcome, start_run
-from skycounts.core.parallel.jobs import workers
 from skycounts.fluxpdf.mocks.calibration import JEFFREYS, Calibration
 from skycounts.papers.flux_pdf.command import paper_sky
 from skycounts.papers.flux_pdf.settings import ScanConfig
@@ -21,7 +20,7 @@ def run_scan(config: ScanConfig, out: Path, overwrite: bool, scheduler: str | No
     with start_run("calibrate", config, out, overwrite) as run:
         cutoffs, rate = config.paper.luminosity_cutoffs, config.false_positive_rate
         sky, notes = paper_sky(config.paper)
-        with workers(scheduler, run.checkpoints()) as pool:
+        with run.workers(scheduler) as pool:
             calibration = sky.calibrate(cutoffs, config.mocks, config.seed, pool)
         scan = _scan_section(calibration, sorted(cutoffs), rate)
         report = calibration_report(calibration, rate, {}, notes, [scan])

@@ -14,6 +14,7 @@ from skycounts.emission.galaxy.luminosity import PowerLawLuminosity
 from skycounts.emission.galaxy.sightlines import Brightness
 from skycounts.emission.galaxy.source_counts import SourceCounts
 from skycounts.fluxpdf.likelihoods.histogram import FluxPDF, HistogramLikelihood
+from skycounts.fluxpdf.likelihoods.kinds import Histogram
 from skycounts.fluxpdf.mocks.calibrate import calibrate
 from skycounts.fluxpdf.mocks.calibration import Calibration
 from skycounts.fluxpdf.mocks.simulate import Simulator, Truth
@@ -35,6 +36,7 @@ from skycounts.sky.regions import Region
 EXPOSURE = 4e10  # cm2 s
 ENERGY = ("1.9 GeV", "11.9 GeV")
 MAX_COUNT = 25
+METHOD = Histogram(plain=True, max_count=MAX_COUNT)
 LEVEL = 6.6  # diffuse counts in the mean pixel
 MIN_LUMINOSITY = 2e33  # photons / s
 PSF = GaussianPSF(0.18)
@@ -185,5 +187,5 @@ class PaperSky:
         fitted = {truth: ["dark matter", model, "4 parameters"] for truth, model in names.values()}
         models = self.models(cutoffs)
         return calibrate(
-            truths, models, mocks, max_count=MAX_COUNT, fitted_to=fitted, seed=seed, workers=workers
+            truths, models, mocks, METHOD, fitted_to=fitted, seed=seed, workers=workers
         )

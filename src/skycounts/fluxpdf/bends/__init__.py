@@ -1,0 +1,1 @@
+"""Backgrounds that may bend, and pixels that share their sources: the default method."""

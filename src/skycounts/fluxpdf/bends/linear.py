@@ -1,0 +1,141 @@
+"""Integrate over the parameters in which the mean is linear: templates' norms, and bends.
+
+With thousands of photons, ln L is a quadratic in them. Its curvature is found once, at a good
+fit, and only scaled elsewhere.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from skycounts.core.arrays import Floats, Ints
+from skycounts.fluxpdf.bends.modes import Singles
+from skycounts.inference.priors import Gaussian, Prior
+
+
+class Integral(NamedTuple):
+    """For each row, the integral of exp(quadratic) over the priors."""
+
+    log_value: Floats
+    log_volume: Floats  # the part of it that the norms' priors cost
+    mean: Floats  # of the norms and then the bends
+    norms: Floats  # one draw
+
+
+class NormPriors:
+    """Uniform and Gaussian priors, each written as a Gaussian times a nearly flat weight."""
+
+    def __init__(self, priors: Sequence[Prior]) -> None:
+        self.priors = priors
+        self.low, self.high = np.reshape([(p.low, p.high) for p in priors], (-1, 2)).T
+        shapes = [
+            (p.mean, p.sigma) if isinstance(p, Gaussian) else ((p.low + p.high) / 2, p.high - p.low)
+            for p in priors
+        ]
+        self.center, self.width = np.reshape(shapes, (-1, 2)).T
+
+    def draw(
+        self, mean: Floats, covariance: Floats, cube: Floats, order: Ints
+    ) -> tuple[Floats, Floats]:
+        """Points of each row's Gaussian within the bounds, and the logs of their weights.
+
+        One norm is drawn after another, in `order`, from the shares `cube[norm, row, point]`.
+        """
+        factor = np.linalg.cholesky(covariance[:, order][:, :, order])
+        norms, pulls = np.empty((2, len(order), len(mean), cube.shape[2]))
+        logs = np.zeros(norms.shape[1:])
+        for step, index in enumerate(order):
+            center = mean[:, index, None] + np.einsum(
+                "rs,srq->rq", factor[:, step, :step], pulls[:step]
+            )
+            scale, low, high = factor[:, step, step, None], self.low[index], self.high[index]
+            # Mirrored so that the interval lies in the lower tail, where the CDF keeps its digits.
+            sign = np.where(center - low < high - center, -1, 1)
+            ends = np.sort(sign * np.array([low - center, high - center]) / scale, axis=0)
+            below, upto = log_ndtr(ends)
+            inside = np.maximum(-np.expm1(below - upto), 1e-300)
+            share = np.where(sign > 0, 1 - cube[step], cube[step])
+            pulls[step] = sign * np.clip(ndtri_exp(upto + np.log1p(-share * inside)), *ends)
+            norms[index] = np.clip(center + scale * pulls[step], low, high)
+            logs += upto + np.log(inside) + self.priors[index].log_density(norms[index])
+            logs += ((norms[index] - self.center[index]) / self.width[index]) ** 2 / 2
+        return norms, logs
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """The curvature of ln L in the norms and the bends, with the bends turned to be independent."""
+
+    priors: NormPriors
+    design: Singles  # (norms + bends, cells): the counts of each
+    weights: Floats  # the curvature by each cell's mean
+    among_norms: Floats
+    across: Floats  # (bends, norms)
+    among_bends: Floats  # the diagonal
+
+    @classmethod
+    def of(cls, priors: NormPriors, maps: Floats, modes: Singles, weights: Floats) -> "Quadratic":
+        weighted = modes * np.float32(np.sqrt(weights))
+        among_bends, axes = np.linalg.eigh((weighted @ weighted.T).astype(float))
+        design = np.empty((len(maps) + len(modes), len(weights)), np.float32)
+        design[: len(maps)] = maps
+        np.matmul(np.float32(axes.T), modes, out=design[len(maps) :])
+        across = (design[len(maps) :] @ np.float32(maps * weights).T).astype(float)
+        return cls(
+            priors, design, weights, maps * weights @ maps.T, across, np.maximum(among_bends, 0)
+        )
+
+    def times(self, points: Floats) -> Floats:
+        """The curvature matrix times each row."""
+        norms, bends = np.hsplit(points, [len(self.among_norms)])
+        first = norms @ self.among_norms + bends @ self.across
+        return np.hstack([first, norms @ self.across.T + bends * self.among_bends])
+
+    def covariance(self, scale: Floats, width: Floats) -> tuple[Floats, Floats]:
+        """For each row: of the norms with the bends integrated out, and of each bend alone."""
+        of_bends = 1 / (scale[:, None] * self.among_bends + width[:, None] ** -2)
+        taken = (self.across.T * of_bends[:, None]) @ self.across * scale[:, None, None] ** 2
+        precision = scale[:, None, None] * self.among_norms - taken + np.diag(self.priors.width**-2)
+        return np.linalg.inv(precision), of_bends
+
+    def integrate(
+        self,
+        slopes: Floats,
+        scale: Floats,
+        width: Floats,
+        cube: Floats,
+        order: Ints,
+        spread: Floats | float = 0.0,
+    ) -> Integral:
+        """Of exp(slopes x - scale x curvature x / 2) for each row, with bends of the given width.
+
+        `cube` is as for `NormPriors.draw`, with one more layer to choose among the points.
+        `spread` is added to the covariance of the norms.
+        """
+        priors = self.priors
+        by_norm, by_bend = np.hsplit(slopes, [len(self.among_norms)])
+        covariance, of_bends = self.covariance(scale, width)
+        pull = by_norm - scale[:, None] * (by_bend * of_bends) @ self.across
+        pull += priors.center / priors.width**2
+        center = np.einsum("rij,rj->ri", covariance, pull)
+        norms, logs = priors.draw(center, covariance + spread, cube, order)
+        weights = np.exp(logs - (highest := logs.max(axis=1))[:, None])
+        total = weights.sum(axis=1)
+        mean = np.einsum("nrq,rq->rn", norms, weights / total[:, None])
+        offsets = np.linalg.solve(covariance, (mean - center)[..., None])[..., 0] * (mean - center)
+        volume = np.linalg.slogdet(2 * math.pi * covariance)[1] / 2
+        volume += highest + np.log(total / cube.shape[2])
+        value = np.sum(by_bend**2 * of_bends + np.log(of_bends / width[:, None] ** 2), axis=1)
+        value += np.sum(pull * center - (priors.center / priors.width) ** 2, axis=1)
+        bends = (by_bend - scale[:, None] * mean @ self.across.T) * of_bends
+        chosen = np.argmax(np.cumsum(weights, axis=1) >= cube[-1, :, :1] * total[:, None], axis=1)
+        return Integral(
+            value / 2 + volume,
+            volume + offsets.sum(axis=1) / 2,
+            np.hstack([mean, bends]),
+            norms[:, np.arange(len(mean)), chosen].T,
+        )

@@ -1,0 +1,60 @@
+"""By how much sums over pixels scatter more than the likelihood thinks.
+
+One source lights several pixels and energy bins, and the likelihood takes them as independent.
+The covariance that it leaves out is measured on the data, from the products of neighbours.
+"""
+
+import numpy as np
+
+from skycounts.core.arrays import Floats
+from skycounts.fluxpdf.likelihoods.joint import JointModel
+from skycounts.sky.psf import RadialPSF
+
+_REACH = 1.5  # times the PSF's 68% radius, plus a pixel
+_UNKNOWN_PSF = 0.5  # its 68% radius in pixels, if only rho(f) is given
+_BLOCKS_IN_REACH = 2.5  # finer pixels are joined into blocks, which bounds the number of pairs
+
+
+class Neighbours:
+    """The pairs of cells that one source can light. A cell is a pixel in an energy bin."""
+
+    def __init__(self, model: JointModel) -> None:
+        from scipy import sparse
+        from scipy.spatial import KDTree
+
+        regions = [sky.observation for sky in model.bins.values()]
+        pixels, block = np.unique(np.hstack([r.pixels for r in regions]), return_inverse=True)
+        grid, pairs = regions[0].grid, np.empty((2, 0), int)
+        if grid is not None and any(region.fractions.moment(2) < 1 for region in regions):
+            radius = max(
+                float(region.psf.containment_radius(0.68))
+                if isinstance(region.psf, RadialPSF)
+                else _UNKNOWN_PSF * grid.pixel_size
+                for region in regions
+            )
+            reach = max(_REACH * radius, 0.6 * grid.pixel_size) + grid.pixel_size
+            places = grid.vectors(pixels).T / grid.chord(reach)
+            if reach > _BLOCKS_IN_REACH * grid.pixel_size:
+                rounded = np.rint(places * _BLOCKS_IN_REACH) / _BLOCKS_IN_REACH
+                places, joined = np.unique(rounded, axis=0, return_inverse=True)
+                block = joined[block]
+            pairs = KDTree(places).query_pairs(1, output_type="ndarray").T
+        size, cells = block.max() + 1, np.arange(len(block))
+        self._blocks = sparse.csr_array((np.ones(len(block)), (block, cells)))
+        near = sparse.csr_array((np.ones(pairs.shape[1]), tuple(pairs)), (size, size))
+        self._near = near + near.T + sparse.eye_array(size)
+
+    def excess(self, terms: Floats) -> tuple[Floats, Floats]:
+        """The covariance that neighbours add to the sums of the rows of `terms`.
+
+        Returns its eigenvalues, none below 0, and its eigenvectors as columns.
+        """
+        blocks = self._blocks @ terms.T
+        values, vectors = np.linalg.eigh(blocks.T @ (self._near @ blocks) - terms @ terms.T)
+        return np.maximum(values, 0), vectors
+
+    def inflation(self, terms: Floats) -> Floats:
+        """The variance of each row's sum over that for independent cells, but at least 1."""
+        blocks = self._blocks @ terms.T
+        variances = np.sum(blocks * (self._near @ blocks), axis=0)
+        return np.asarray(np.maximum(variances / (np.vecdot(terms, terms) + 1e-30), 1))

@@ -1,0 +1,148 @@
+"""An evidence from a few hundred evaluations, which a cheap forecast of ln L guides.
+
+A bank of many weighted points stands for the prior. The cells' ln p at a few of them give a
+quadratic in `BentPixels.features`, which forecasts ln L at all. The next points are drawn from
+the bank by that forecast, and are weighted by their true ln L. Mocks of one truth share a bank.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr, softmax
+
+from skycounts.core.arrays import Floats
+from skycounts.fluxpdf.bends.pixels import BentPixels, Terms
+from skycounts.fluxpdf.bends.tempered import Tempered, bounded
+from skycounts.inference.posterior import effective_size, resample
+from skycounts.inference.sampler.evidence import log_standard_normal
+from skycounts.inference.sampler.mixture import Mixture, log_sum_exp
+
+_BANK = 2**14
+_NEW_ANCHOR = 6.0  # a rise in ln L that is worth one
+_ENOUGH_TO_FORECAST = 40  # effective points, after which the forecast is kept
+_MOST_KEPT = 2**24  # values of ln p
+_ROUNDS = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    """Points where the prior is a standard normal, and weights with which they stand for it."""
+
+    normal: Floats
+    log_weights: Floats
+    points: Floats
+    features: Floats
+
+    @classmethod
+    def around(
+        cls, bent: BentPixels, normal: Floats | None, rng: np.random.Generator, size: int = _BANK
+    ) -> Self:
+        """A bank that covers these points, or else the prior."""
+        proposal = wide = Mixture.standard(dimensions := len(bent.parameters))
+        if normal is not None:
+            fitted = Mixture.fit(normal, np.ones(len(normal)), 2 + dimensions, rng)
+            proposal = Mixture.blend([fitted, wide], np.array([0.9, 0.1]))
+        normal = proposal.draw(size, rng)
+        log_weights = log_standard_normal(normal) - proposal.log_density(normal) - math.log(size)
+        points = bent.parameters.from_unit_cube(ndtr(normal.clip(-8, 8)))
+        return cls(normal, log_weights, points, bent.features(points))
+
+
+@dataclass(frozen=True, eq=False)
+class QuickFit:
+    likelihood: Tempered
+    log_evidence: float
+    converged: bool
+    points: Floats  # of the model
+    weights: Floats
+    best: Floats  # of the likelihood's parameters
+    cover: Floats  # normal coordinates of points that cover the posterior widely
+    calls: int
+
+
+def quick_fit(bent: BentPixels, bank: Bank, error: float, rng: np.random.Generator) -> QuickFit:
+    """Draw from `bank`, or from better ones, until ln Z has this error."""
+    size = 16 + 8 * len(bent.parameters)
+    most = max(_MOST_KEPT // len(bent.anchor.leverage), 3 * size)
+    chances, drawn = np.full(len(bank.points), 1 / len(bank.points)), np.zeros(len(bank.points))
+    chosen, rounds, features = np.empty(0, int), list[Terms](), bank.features[:0]
+    for number in range(_ROUNDS):
+        new = resample(chances, size, rng)
+        drawn, chosen = drawn + size * chances, np.r_[chosen, new]
+        rounds.append(terms := bent.draw(bank.points[new], rng))
+        if terms.value.max() > bent.anchor.value + _NEW_ANCHOR:
+            bent = bent.anchored(bank.points[new[terms.value.argmax()]])
+        features = np.r_[features, bank.features[new]]
+        values = np.concatenate([terms.value for terms in rounds])
+        base = bank.log_weights[chosen] - np.log(drawn[chosen])
+        weights = softmax(np.maximum(values[-len(chosen) :] + base, -1e300))
+        last = number == _ROUNDS - 1
+        if last or (number and _error(weights, drawn[chosen]) < error):
+            terms = Terms.joined(rounds[-len(chosen) // size :])
+            likelihood = Tempered(bent, terms, weights)
+            logs = likelihood.adjusted(terms) + base
+            weights = softmax(logs)
+            if (converged := _error(weights, drawn[chosen]) < error) or last:
+                break
+        settled = number > 0 and effective_size(weights) > _ENOUGH_TO_FORECAST
+        spent = len(chosen) > most or (settled and weights**2 @ drawn[chosen] > 0.7 * error**2)
+        if settled and not spent:
+            continue
+        terms = Terms.joined(rounds)
+        forecaster = _Forecaster(features, terms)
+        forecast = forecaster(bank.features)
+        if spent or effective_size(softmax(bank.log_weights + forecast)) < 2.5 / error**2:
+            bank = Bank.around(bent, _cover(bank, forecast, rng), rng)
+            forecast, drawn, chosen = forecaster(bank.features), np.zeros(_BANK), chosen[:0]
+            best = np.argsort(-values)[: 2 * size]
+            features, rounds = features[best], [Terms(*(rows[best] for rows in terms))]
+        # Wider than the forecast posterior, since the forecast is rough and ln L will be slowed.
+        near, far = (softmax(bank.log_weights + power * forecast) for power in (0.85, 0.4))
+        chances = 0.85 * near + 0.15 * far
+    points, evidence = bent.points(bank.points[chosen], terms.norms), float(log_sum_exp(logs))
+    best = bank.points[chosen[terms.value.argmax()]]
+    cover = _cover(bank, forecast, rng)
+    return QuickFit(
+        likelihood, evidence, converged, points, weights, best, cover, size * (number + 1)
+    )
+
+
+def _error(weights: Floats, drawn: Floats) -> float:
+    """Of ln Z: from the choice among the bank's points, and from the bank's own."""
+    return math.sqrt(max(float(weights**2 @ (1 + drawn)) - 1 / len(weights), 0))
+
+
+def _cover(bank: Bank, forecast: Floats, rng: np.random.Generator) -> Floats:
+    """Points of the forecast posterior, widened until the bank has enough of them."""
+    for power in 0.6 * 0.6 ** np.arange(40):
+        if effective_size(weights := softmax(bank.log_weights + power * forecast)) > 150:
+            break
+    return bank.normal[resample(weights, 1500, rng)]
+
+
+class _Forecaster:
+    """ln L as a line in the features, less half the sum of the squared changes in ln p."""
+
+    def __init__(self, features: Floats, terms: Terms) -> None:
+        top, size = terms.value.max(), features.shape[1]
+        fall = np.minimum(top - terms.value, 1e12)
+        depth = max(np.sort(fall)[min(size, len(fall) // 2)], 4)
+        weights = 1 / (1 + (fall / depth) ** 2)
+        weights /= np.linalg.norm(weights)
+        self._mean = weights**2 @ features
+        self._scale = np.sqrt(weights**2 @ (features - self._mean) ** 2) + 1e-300
+        design = np.c_[(features - self._mean) / self._scale, np.ones(len(fall))]
+        left, values, right = np.linalg.svd(design * weights[:, None], full_matrices=False)
+        solver = (right.T * (values / (values**2 + 1e-3))) @ left.T * weights
+        response = np.float32(solver) @ bounded(terms.log_p - np.float32(weights**2) @ terms.log_p)
+        square = (response @ response.T).astype(float) / 2
+        line = solver @ (np.vecdot(design @ square, design) - fall)
+        self._square, self._line, self._ceiling = np.float32(square), np.float32(line), depth / 2
+
+    def __call__(self, features: Floats) -> Floats:
+        design = np.ones((len(features), self._line.size), np.float32)
+        design[:, :-1] = np.clip((features - self._mean) / self._scale, -1e6, 1e6)
+        forecast = design @ self._line - np.vecdot(design @ self._square, design)
+        return np.asarray(np.minimum(forecast, self._ceiling), float)

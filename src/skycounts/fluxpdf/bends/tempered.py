@@ -1,0 +1,68 @@
+"""The bent pixel likelihood, with its fall from the peak slowed where pixels share sources.
+
+This is the vertical adjustment of Chandler and Bate (2007). Its directions are those of the cells'
+own ln p, in which a posterior is round even where it is a curved ridge in the parameters.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from skycounts.core.arrays import Floats
+from skycounts.fluxpdf.bends.pixels import BentPixels, Terms
+from skycounts.fluxpdf.likelihoods.base import Likelihood
+
+_DRAWS = 160  # the heaviest, which give the directions
+_LEAST_VARIANCE = 0.07  # of a direction that counts; one that the data alone limit has about 1
+
+
+def bounded(changes: Floats) -> Floats:
+    """Changes in ln p, with those of single very unlikely cells held back."""
+    halves = np.multiply(changes, 0.5, dtype=np.float32)
+    return np.multiply(np.tanh(halves, out=halves), 2, out=halves)
+
+
+class Tempered(Likelihood):
+    """`bent`, adjusted with the help of weighted draws from its posterior."""
+
+    def __init__(self, bent: BentPixels, draws: Terms, weights: Floats) -> None:
+        self.bent, self.parameters, self.rows_per_piece = bent, bent.parameters, bent.rows_per_piece
+        shares = weights / weights.sum()
+        used = np.argsort(-shares)[: np.sum(shares > 1e-6)]
+        shares = shares[used] / shares[used].sum()
+        self.center = shares.astype(np.float32) @ draws.log_p[used]
+        changes = (
+            bounded(draws.log_p[used] - self.center) * np.sqrt(shares, dtype=np.float32)[:, None]
+        )
+        self.peak = shares @ draws.value[used] + np.vecdot(changes, changes).sum() / 2
+        self.quality = float(self.peak - shares @ draws.log_volume[used])  # ln L of the best fit
+        changes = changes[:_DRAWS]
+        variances, mixes = np.linalg.eigh((changes @ changes.T).astype(float))
+        kept = variances > _LEAST_VARIANCE
+        directions = np.float32(mixes[:, kept] / np.sqrt(variances[kept])).T @ changes
+        excess, axes = bent.neighbours.excess(directions)
+        self._directions, self._slowing = np.float32(axes.T) @ directions, excess / (1 + excess)
+        self.inflation = max(1 + float(excess.max(initial=0)), bent.anchor.inflation)
+
+    def adjusted(self, terms: Terms) -> Floats:
+        values, possible = terms.value.copy(), np.isfinite(terms.value)
+        changes = bounded(terms.log_p[possible] - self.center)
+        slowed = (changes @ self._directions.T) ** 2 @ self._slowing
+        values[possible] += (
+            slowed / (np.vecdot(changes, changes) + 1e-30) * (self.peak - values[possible])
+        )
+        return values
+
+    def evaluate(self, rows: Floats) -> Floats:
+        return self.adjusted(self.bent.terms(rows))
+
+
+def evidence_shifts(fits: Mapping[str, Tempered]) -> dict[str, float]:
+    """What each model's ln Z gains if its fall from the best model's peak is slowed as well."""
+    best = max(fits.values(), key=lambda fit: fit.quality)
+    inflation = best.bent.neighbours.inflation
+    return {
+        name: (best.quality - fit.quality)
+        * (1 - 1 / float(inflation(bounded(fit.center - best.center))))
+        for name, fit in fits.items()
+    }

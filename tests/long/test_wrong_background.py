@@ -1,0 +1,77 @@
+"""The default verdict when the diffuse model is wrong. `pytest -s` prints docs/verdict.md's table.
+
+The method was chosen on the pairs in `CHOSEN_ON`, and on random errors with an index of 2.5.
+"""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+from shared_data import needs_data
+from wrong_skies import SKIES, fitted_models, random_errors, region, true_sky
+
+from skycounts.fluxpdf import calibrate, compare_models
+
+pytestmark = needs_data
+CHOSEN_ON = [("F", "O"), ("O", "p6v11"), ("A", "F"), ("p6v11", "A")]
+PAIRS = list(permutations(SKIES, 2))
+
+
+def study(label, truths, fitted, mocks, likelihood="pixels"):
+    """ln B of each sky, and whether the smooth model's 95% interval holds the halo's photons."""
+    found = calibrate(dict(enumerate(truths)), fitted_models(fitted), mocks, likelihood, effort=0.4)
+    assert all(truth.converged.all() for truth in found.truths.values())
+    factors = np.concatenate([found.log_bayes_factors(name) for name in found.truths])
+    ranks = [truth.ranks.get(("smooth", "halo"), []) for truth in found.truths.values()]
+    covered = abs(np.concatenate(ranks) - 0.5) < 0.475
+    print(
+        f"\n{label}: {len(factors)} skies, ln B {factors.min():.1f} to {factors.max():.1f}, "
+        f"{np.sum(factors > 2.3)} above 2.3, {np.sum(factors > 4.6)} above 4.6, "
+        f"{covered.sum()} cover",
+        end="",
+    )
+    return factors, covered
+
+
+def test_smooth_skies_stay_smooth_and_the_halo_is_covered():
+    found = [study(f"{true} by {fit}", [true_sky(true)], fit, 14) for true, fit in PAIRS]
+    for index in 2, 3:
+        truths = [true_sky("O", errors=random_errors(index, seed)) for seed in range(20)]
+        found.append(study(f"random errors of index {index}", truths, "O", 1))
+    factors, covered = map(np.concatenate, zip(*found, strict=True))
+    assert len(factors) >= 200
+    assert np.mean(factors > 2.3) <= 0.05
+    assert covered.mean() >= 0.9
+
+
+def test_sources_are_found_under_right_and_wrong_models():
+    pairs = [*PAIRS, *zip(SKIES, SKIES, strict=True)]
+    found = [study(f"{t} by {f}", [true_sky(t, sources=True)], f, 4)[0] for t, f in pairs]
+    truths = [true_sky("O", True, random_errors(2 + seed % 2, seed)) for seed in range(8)]
+    found.append(study("random errors", truths, "O", 1)[0])
+    assert np.mean(np.concatenate(found) > 4.6) >= 0.95
+
+
+def test_a_lopsided_halo_is_not_taken_for_sources():
+    north = region().grid.directions_in(np.arange(region().grid.size), frame="galactic")[2] > 0
+    truth = true_sky("O", halo=np.where(north, 4 / 3, 2 / 3))
+    factors, covered = study("twice as bright in the north", [truth], "O", 16)
+    assert factors.max() < 2.3
+    assert covered.mean() >= 0.9
+
+
+@pytest.mark.parametrize("diffuse", SKIES)
+def test_the_right_model_costs_little(diffuse):
+    def error(counts, plain):
+        models = {"smooth": fitted_models(diffuse)["smooth"].with_counts(counts)}
+        fit = compare_models(models, "pixels", plain=plain, error=0.1)["smooth"]
+        return np.ptp(fit.posterior.quantile("halo.norm", [0.16, 0.84]))
+
+    growth = [error(sky, False) / error(sky, True) for sky in true_sky(diffuse).counts(4)]
+    print(f"\n{diffuse}: the halo's error grows by {np.round(growth, 2)}", end="")
+    assert np.mean(growth) <= 1.25
+
+
+def test_the_histogram_is_not_fooled_either():
+    found = [study(f"{t} by {f}", [true_sky(t)], f, 20, "histogram")[0] for t, f in PAIRS[::3]]
+    assert np.mean(np.concatenate(found) > 2.3) <= 0.05
