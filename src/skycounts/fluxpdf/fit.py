@@ -1,7 +1,7 @@
 """Fit models of the sky, and compare their evidences."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,8 @@ from skycounts.core.errors import InputError, about, unknown
 from skycounts.core.parallel.replay import remembered
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.fluxpdf import summaries
+from skycounts.fluxpdf.bends.fit import fit_bent
+from skycounts.fluxpdf.bends.results import SKIES, Bends, FittedSky
 from skycounts.fluxpdf.checks.robustness import check_comparison
 from skycounts.fluxpdf.likelihoods.joint import JointLikelihood, JointModel, in_bin
 from skycounts.fluxpdf.likelihoods.kinds import LikelihoodKind, likelihood_kind
@@ -23,8 +25,15 @@ from skycounts.fluxpdf.likelihoods.plausibility import require_plausible_templat
 from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.inference.criteria import jeffreys_strength
 from skycounts.inference.optimize import BestFit, maximize
+from skycounts.inference.parameters import Parameters
 from skycounts.inference.posterior import Posterior
-from skycounts.inference.sampler.evidence import EFFORT, MAX_CALLS, Evidence, compute_evidence
+from skycounts.inference.sampler.evidence import (
+    EFFORT,
+    MAX_CALLS,
+    Evidence,
+    LogLikelihood,
+    compute_evidence,
+)
 
 _DRAWS = 2000
 _GRAININESS_DRAWS = 100
@@ -34,6 +43,7 @@ _GRAININESS_DRAWS = 100
 class ModelFit:
     """One model's fit: its `likelihood`, its `evidence` with the posterior, and its `best` fit.
 
+    Unless the fit is plain, `bends` tells how it corrected the smooth emission.
     If the sampler has not converged, `log_evidence` is NaN, and whatever needs the posterior
     raises an error that names the remedy.
     """
@@ -41,6 +51,7 @@ class ModelFit:
     likelihood: JointLikelihood
     evidence: Evidence
     best: BestFit
+    bends: Bends | None = None
 
     @property
     def model(self) -> JointModel:
@@ -65,16 +76,37 @@ class ModelFit:
         """Equally weighted points of the posterior."""
         return frozen(self.posterior.draws(_DRAWS))
 
+    @property
+    def best_sky(self) -> FittedSky:
+        """The best point, with its correction of the smooth emission and its scatter."""
+        return self.bends.best if self.bends else FittedSky(self.best_point, {}, 0.0)
+
+    @property
+    def skies(self) -> Sequence[FittedSky]:
+        """The same for 100 points of the posterior."""
+        points = self.draws[:SKIES]
+        return self.bends.draws if self.bends else [FittedSky(point, {}, 0.0) for point in points]
+
     def maps(self, label: str | None = None) -> dict[str, Floats]:
         """COUNTS, the best fit's MODEL, the RESIDUAL and, in a pixel fit, LOGLIKE.
 
+        Unless the fit is plain, MODEL includes the CORRECTION, which is given too.
         Each has one value for each of the region's pixels. Of several energy bins, name one.
         """
         parts = self.likelihood.parts
         label = next(iter(parts)) if label is None and len(parts) == 1 else label
         if label is None or label not in parts:
             raise unknown("energy bin", str(label), parts)
-        return parts[label].maps(self.best_point[self.model.columns(label)])
+        point = self.best_point[self.model.columns(label)]
+        if not self.bends:
+            return parts[label].maps(point)
+        counts, mean = (
+            parts[label].model.observation.counts * 1.0,
+            self.best_sky.mean_maps(self.model)[label],
+        )
+        maps = {"COUNTS": counts, "MODEL": mean, "RESIDUAL": counts - mean}
+        maps["CORRECTION"] = self.best_sky.correction[label]
+        return maps | ({"LOGLIKE": self.bends.log_p[label]} if self.bends.log_p else {})
 
     def components(self, region: Any = None) -> dict[str, Any]:
         """Medians and intervals of each component's photons and flux, here or in `region`."""
@@ -155,6 +187,7 @@ class ModelFit:
             "parameters": self.posterior.summary(),
             "components": self.components(),
             "graininess": self.graininess,
+            "bends": self.bends and self.bends.to_dict(),
         }
 
 
@@ -216,27 +249,7 @@ class ModelComparison:
         return {"models": models}
 
 
-def fit_model(
-    likelihood: JointLikelihood,
-    *,
-    error: float | None = None,
-    max_calls: int = MAX_CALLS,
-    effort: float = EFFORT,
-    seed: int | tuple[int, ...] = 0,
-    checkpoints: Path | None = None,
-) -> ModelFit:
-    """See `compute_evidence`. With `checkpoints`, a folder, it can resume."""
-    evidence = compute_evidence(
-        remembered(likelihood, checkpoints) if checkpoints else likelihood,
-        likelihood.parameters,
-        error=error or likelihood.method.default_error,
-        max_calls=max_calls,
-        effort=effort,
-        seed=np.random.default_rng(seed),
-        coordinates=likelihood.model.coordinates(),
-    )
-    if evidence.log_evidence == -math.inf:
-        raise InputError("the counts are impossible for all of its parameters. Add a component.")
+def _fit_plain(likelihood: JointLikelihood, evidence: Evidence) -> ModelFit:
     start = evidence.posterior.points[np.argmax(evidence.posterior.log_likelihood)]
     with single_threaded_blas():
         return ModelFit(likelihood, evidence, maximize(likelihood, start=start))
@@ -246,6 +259,7 @@ def compare_models(
     models: Mapping[str, SkyModel | JointModel],
     likelihood: LikelihoodKind | str | None = None,
     *,
+    plain: bool | None = None,
     max_count: int | None = None,
     error: float | None = None,
     max_calls: int = MAX_CALLS,
@@ -262,6 +276,9 @@ def compare_models(
     likelihood
         `Pixels`, `Histogram`, or the name of one: "pixels" or "histogram". Default: pixels,
         unless you give `max_count`.
+    plain
+        True for the method as published. By default the smooth templates may bend, and the result
+        allows for pixels that share sources.
     max_count
         Short for `Histogram(max_count=...)`.
     error
@@ -284,8 +301,7 @@ def compare_models(
     >>> fluxpdf.compare_models(models).best
     'sources'
     """
-    default = "pixels" if max_count is None else "histogram"
-    kind, likelihoods, fits = likelihood_kind(likelihood or default, max_count=max_count), {}, {}
+    kind, likelihoods = likelihood_kind(likelihood, plain=plain, max_count=max_count), {}
     for name, model in models.items():
         with about(f"model '{name}'"):
             for label, bin_model in JointModel.of(model).bins.items():
@@ -298,14 +314,27 @@ def compare_models(
     }
     if len(data) != 1:
         raise InputError("give at least one model, and the same counts and region to all.")
-    for index, (name, joint) in enumerate(likelihoods.items()):
+
+    def sample(name: str, function: LogLikelihood, parameters: Parameters) -> Evidence:
         with about(f"model '{name}'"):
-            fits[name] = fit_model(
-                joint,
-                error=error,
+            evidence = compute_evidence(
+                remembered(function, Path(checkpoints)) if checkpoints else function,
+                parameters,
+                error=error or kind.default_error,
                 max_calls=max_calls,
                 effort=effort,
-                seed=(seed, index),
-                checkpoints=checkpoints and Path(checkpoints),
+                seed=np.random.default_rng((seed, list(models).index(name))),
+                coordinates=likelihoods[name].model.coordinates(parameters),
             )
+            if evidence.log_evidence == -math.inf:
+                raise InputError(
+                    "the counts are impossible for all of its parameters. Add a component."
+                )
+        return evidence
+
+    if kind.plain:
+        fits = {n: _fit_plain(f, sample(n, f, f.parameters)) for n, f in likelihoods.items()}
+    else:
+        bent = fit_bent(likelihoods, sample, np.random.default_rng(seed))
+        fits = {name: ModelFit(likelihoods[name], *bent[name]) for name in bent}
     return ModelComparison(fits)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from skycounts.core.arrays import Floats, frozen
-from skycounts.core.errors import InputError, about
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.fluxpdf.bends.histogram import BentHistograms
 from skycounts.fluxpdf.bends.map_fit import WIDTHS, MapFit
@@ -28,7 +27,7 @@ Sampler = Callable[[str, LogLikelihood, Parameters], Evidence]
 """Finds the evidence of the model of that name, from a likelihood and its parameters."""
 
 _ROUGH_ERROR = 0.07
-_DRAWS = 2000
+_MOST_DRAWS = 4000
 _MISSED_PEAK = 6.0  # a rise in ln L over the rough fit's best, which calls for a new start
 
 
@@ -67,19 +66,18 @@ def _fit_pixels(
     modes, neighbours = bend_modes(list(models.values())), Neighbours(next(iter(models.values())))
     tempered, fits = {}, {}
     for name, model in models.items():
-        with about(f"model '{name}'"):
-            bent = BentPixels(model, modes, neighbours)
-            rough = quick_fit(bent, Bank.around(bent, None, rng), _ROUGH_ERROR, rng)
-            tempered[name] = rough.likelihood
-            evidence = sample(name, rough.likelihood, bent.parameters)
-            posterior = evidence.posterior
-            missed = posterior.log_likelihood.max() > rough.likelihood.peak + _MISSED_PEAK
-            if evidence.converged and (missed or not rough.converged):
-                bent = bent.anchored(posterior.points[posterior.log_likelihood.argmax()])
-                draws = bent.draw(posterior.draws(300), rng)
-                tempered[name] = Tempered(bent, draws, np.ones(len(draws.value)))
-                evidence = sample(name, tempered[name], bent.parameters)
-            fits[name] = _with_norms(tempered[name], evidence, rng)
+        bent = BentPixels(model, modes, neighbours)
+        rough = quick_fit(bent, Bank.around(bent, None, rng), _ROUGH_ERROR, rng)
+        tempered[name] = rough.likelihood
+        evidence = sample(name, rough.likelihood, bent.parameters)
+        posterior = evidence.posterior
+        missed = posterior.log_likelihood.max() > rough.likelihood.peak + _MISSED_PEAK
+        if evidence.converged and (missed or not rough.converged):
+            bent = bent.anchored(posterior.points[posterior.log_likelihood.argmax()])
+            draws = bent.draw(posterior.draws(300), rng)
+            tempered[name] = Tempered(bent, draws, np.ones(len(draws.value)))
+            evidence = sample(name, tempered[name], bent.parameters)
+        fits[name] = _with_norms(tempered[name], evidence, rng)
     for name, shift in evidence_shifts(tempered).items():
         evidence = replace(
             fits[name].evidence, log_evidence=fits[name].evidence.log_evidence + shift
@@ -90,10 +88,9 @@ def _fit_pixels(
 
 def _with_norms(likelihood: Tempered, evidence: Evidence, rng: np.random.Generator) -> BentFit:
     """Draw the norms that were integrated out, at points of the posterior."""
-    if evidence.log_evidence == -np.inf:
-        raise InputError("the counts are impossible for all of its parameters. Add a component.")
     bent, model, found = likelihood.bent, likelihood.bent.model, evidence.posterior
-    chosen = rng.permutation(resample(found.weights, _DRAWS if evidence.converged else 10, rng))
+    count = int(np.clip(found.effective_size, 1, _MOST_DRAWS))
+    chosen = rng.permutation(resample(found.weights, count, rng))
     rows, values = found.points[chosen], found.log_likelihood[chosen]
     terms = bent.draw(rows, rng, cells=False)
     posterior = Posterior(
@@ -121,10 +118,9 @@ def _fit_histograms(
     for (name, likelihood), model in zip(likelihoods.items(), models, strict=True):
         limits = {label: part.max_count for label, part in likelihood.parts.items()}
         histograms, size = BentHistograms(model, limits, map_fit), len(model.parameters)
-        with about(f"model '{name}'"):
-            evidence = sample(
-                name, histograms.likelihood(histograms.data(counts)[0]), histograms.parameters
-            )
+        evidence = sample(
+            name, histograms.likelihood(histograms.data(counts)[0]), histograms.parameters
+        )
         found = evidence.posterior
         posterior = replace(found, names=model.parameters.names, points=found.points[:, :size])
         rows = np.r_[found.points[[found.log_likelihood.argmax()]], found.draws(SKIES)]

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr, softmax
+from scipy.special import softmax
 
 from skycounts.core.arrays import Floats
 from skycounts.fluxpdf.bends.pixels import BentPixels, Terms
 from skycounts.fluxpdf.bends.tempered import Tempered, bounded
 from skycounts.inference.posterior import effective_size, resample
-from skycounts.inference.sampler.evidence import log_standard_normal
+from skycounts.inference.sampler.coordinates import log_standard_normal
 from skycounts.inference.sampler.mixture import Mixture, log_sum_exp
 
 _BANK = 2**14
@@ -46,7 +46,7 @@ class Bank:
             proposal = Mixture.blend([fitted, wide], np.array([0.9, 0.1]))
         normal = proposal.draw(size, rng)
         log_weights = log_standard_normal(normal) - proposal.log_density(normal) - math.log(size)
-        points = bent.parameters.from_unit_cube(ndtr(normal.clip(-8, 8)))
+        points = bent.parameters.from_normal(normal.clip(-8, 8))
         return cls(normal, log_weights, points, bent.features(points))
 
 

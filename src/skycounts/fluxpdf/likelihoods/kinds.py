@@ -66,8 +66,12 @@ class Histogram(LikelihoodKind):
 KINDS: dict[str, type[LikelihoodKind]] = {kind.name: kind for kind in (Pixels, Histogram)}
 
 
-def likelihood_kind(kind: LikelihoodKind | str, **options: Any) -> LikelihoodKind:
-    """A kind, or the one of that name, with the `options` that are not None."""
+def likelihood_kind(kind: LikelihoodKind | str | None, **options: Any) -> LikelihoodKind:
+    """A kind, or the one of that name, with the `options` that are not None.
+
+    The default is pixels, unless there is a `max_count`.
+    """
+    kind = kind or (Pixels if options.get("max_count") is None else Histogram).name
     if not isinstance(kind, LikelihoodKind):
         if kind not in KINDS:
             raise unknown("likelihood", kind, KINDS)

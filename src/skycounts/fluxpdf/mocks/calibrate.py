@@ -20,7 +20,7 @@ def calibrate(
     truths: Mapping[str, Truth],
     models: Mapping[str, SkyModel | JointModel],
     mocks: int,
-    likelihood: LikelihoodKind | str = "pixels",
+    likelihood: LikelihoodKind | str | None = None,
     *,
     plain: bool | None = None,
     max_count: int | None = None,
@@ -41,7 +41,7 @@ def calibrate(
     mocks
         The number of skies of each truth.
     likelihood
-        `Pixels`, `Histogram`, or the name of one.
+        `Pixels`, `Histogram`, or the name of one. Default: pixels, unless you give `max_count`.
     plain
         True for the method as published, with a rigid background. Default: that of `likelihood`.
     max_count

@@ -13,12 +13,8 @@ import numpy as np
 from skycounts.core.arrays import Bools, Floats
 from skycounts.core.parallel.threads import pieces
 from skycounts.fluxpdf.bends.histogram import PlainHistograms
-from skycounts.inference.sampler.evidence import (
-    Evidence,
-    compute_evidence,
-    log_standard_normal,
-    to_points,
-)
+from skycounts.inference.sampler.coordinates import log_standard_normal
+from skycounts.inference.sampler.evidence import Evidence, compute_evidence
 from skycounts.inference.sampler.mixture import Mixture
 
 # Over the error wanted in ln Z. A data set that is served worse gets its own calculation.
@@ -67,7 +63,7 @@ class EvidenceTable:
             nodes = rng.permutation(proposal.draw(size, rng))
             log_weights = log_standard_normal(nodes) - proposal.log_density(nodes) - math.log(size)
             return nodes, cls._at(
-                histograms, center, to_points(histograms.parameters, nodes), log_weights
+                histograms, center, histograms.parameters.from_normal(nodes), log_weights
             )
 
         def trial(proposal: Mixture) -> tuple[Floats, Floats]:

@@ -156,13 +156,15 @@ class WholeFits:
         study, logs, converged, ranks = self.study, {}, True, Ranks()
         counts, rng = study.sky(mock.start), study.rng(_SAMPLING, mock.start)
         for name, model in study.models.items():
+            likelihood = JointLikelihood(model.with_counts(counts), study.kind)
             evidence = compute_evidence(
-                JointLikelihood(model.with_counts(counts), study.kind),
+                likelihood,
                 model.parameters,
                 error=_WHOLE_ERROR,
                 effort=study.effort,
                 max_calls=study.max_calls,
                 seed=rng,
+                coordinates=likelihood.model.coordinates(),
             )
             logs[name], converged = (
                 np.array([evidence.log_evidence]),
