@@ -10,6 +10,7 @@ UNITLESS = [
     "fluxpdf.Calibration.p_value",
     "fluxpdf.Calibration.threshold",
     "fluxpdf.Calibration.to_dict",
+    "fluxpdf.HistogramLikelihood.log_expected",
     "fluxpdf.Simulator",
     "fluxpdf.Simulator.at",
     "fluxpdf.calibrate",
