@@ -31,9 +31,9 @@ from skycounts.inference.sampler.evidence import (
     EFFORT,
     MAX_CALLS,
     Evidence,
-    LogLikelihood,
     compute_evidence,
 )
+from skycounts.inference.sampler.pool import LogLikelihood
 
 _DRAWS = 2000
 _GRAININESS_DRAWS = 100

@@ -39,8 +39,8 @@ def build_truth(settings: TruthSettings, fit: FitConfig) -> tuple[Truth, list[st
     simulator = Simulator(model)
     if not fitted:
         return simulator.at(), sky.notes
-    point, *bends = _best_fit(fitted, fit.likelihood.build())
-    return simulator.at(dict(zip(known, point, strict=True)), *bends), sky.notes
+    point, correction, scatter = _best_fit(fitted, fit.likelihood.build())
+    return simulator.at(dict(zip(known, point, strict=True)), correction, scatter), sky.notes
 
 
 def _best_fit(model: JointModel, kind: LikelihoodKind) -> FittedSky:

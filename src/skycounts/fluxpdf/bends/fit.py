@@ -21,7 +21,8 @@ from skycounts.fluxpdf.likelihoods.kinds import Histogram
 from skycounts.inference.optimize import BestFit
 from skycounts.inference.parameters import Parameters
 from skycounts.inference.posterior import Posterior, resample, summarize
-from skycounts.inference.sampler.evidence import Evidence, LogLikelihood
+from skycounts.inference.sampler.evidence import Evidence
+from skycounts.inference.sampler.pool import LogLikelihood
 
 Sampler = Callable[[str, LogLikelihood, Parameters], Evidence]
 """Finds the evidence of the model of that name, from a likelihood and its parameters."""

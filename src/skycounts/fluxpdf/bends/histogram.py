@@ -17,7 +17,7 @@ from skycounts.fluxpdf.likelihoods.histogram import HistogramLikelihood, count_h
 from skycounts.fluxpdf.likelihoods.joint import JointModel
 from skycounts.inference.parameters import Parameters, Value
 from skycounts.inference.priors import Uniform
-from skycounts.inference.sampler.evidence import LogLikelihood
+from skycounts.inference.sampler.pool import LogLikelihood
 
 _IMPOSSIBLE = -1e6  # for ln 0, since a product with an empty term must be 0
 _SHAPE = Uniform(-1.0, 1.0)  # the range of a shape's coefficient; the map gives its real prior
@@ -70,7 +70,7 @@ class PlainHistograms:
 class BentHistograms(PlainHistograms):
     """With the scatter and the coefficients of the map's shapes after the model's parameters."""
 
-    overflow, error = True, 0.05
+    overflow, error = True, 0.09
 
     def __init__(self, model: JointModel, limits: Mapping[str, int], map_fit: MapFit) -> None:
         super().__init__(model, limits)
