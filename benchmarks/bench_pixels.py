@@ -1,7 +1,7 @@
 """The pixel likelihood, beside NPTFit 0.2 where that can be imported."""
 
 import json
-import sys
+import tempfile
 from itertools import cycle
 from pathlib import Path
 
@@ -10,8 +10,6 @@ import numpy as np
 from benchmarks.measure import Row, command_rows, median_seconds, shared_data
 from skycounts.fluxpdf import PixelLikelihood
 from skycounts.inference import Uniform
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 
 def nptfit_call(case):
@@ -64,7 +62,21 @@ def run():
             time = median_seconds(lambda f=likelihood, p=points: f(next(p)), 301)
             job = f"One pixel likelihood call, {name}, {exposure}"
             yield Row(job, 1e3 * time, "ms", baseline=baseline, speedup=30 if peer else None)
-    example = shared / "examples/pixels.yaml"
-    yield from command_rows(
-        "`fit pixels.yaml`", "fit", example, limit=80, memory_limit=1000, repeats=1
-    )
+    yield from whole_fits(shared)
+
+
+def whole_fits(shared):
+    from plain_examples import plain_example
+
+    limits = {"inner-galaxy": 20, "published-fit": 15, "pixels": 10, "high-latitude": 30}
+    jobs = [(f"`fit {n}.yaml`, plain", plain_example(f"{n}.yaml"), s) for n, s in limits.items()]
+    case = shared / "cases/bright-pixels"
+    bright = json.loads((case / "hot2.yaml").read_text())
+    bright["data"]["counts"] = str(case / "hot2.npy")
+    bright["likelihood"] = {"kind": "pixels", "plain": True}
+    jobs.append(("`fit` with five pixels of 20,000 photons, plain", bright, 5))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "fit.yaml"
+        for job, config, limit in jobs:
+            path.write_text(json.dumps(config))
+            yield from command_rows(job, "fit", path, limit=limit, memory_limit=1000, repeats=1)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from paper_models import paper_likelihoods
-from shared_data import SHARED, needs_data, reference_cases
+from plain_examples import plain_example
+from shared_data import needs_data, reference_cases
 
 from skycounts.emission import SourceCounts
 from skycounts.fluxpdf import FluxFractions, log_flux_pdf, source_rates
@@ -34,8 +35,8 @@ def test_evidences(case):
 
 
 @needs_data
-def test_example_runs_as_written(cli):
-    result = cli.result("fit", SHARED / "examples/histogram.yaml")
+def test_the_example_has_the_published_methods_evidences(cli):
+    result = cli.result("fit", plain_example("histogram.yaml"))
     assert (result["n_pixels"], result["n_pixels_above_max_count"]) == (808, 19)
     smooth, sources = result["models"]["dark-matter"], result["models"]["point-sources"]
     assert smooth["log_evidence"] == pytest.approx(-148.55, abs=0.1)

@@ -10,6 +10,7 @@ from skycounts.fluxpdf import (
     FluxFractions,
     Observation,
     PixelLikelihood,
+    Pixels,
     Population,
     SkyModel,
     Template,
@@ -65,7 +66,7 @@ def test_whole_sky_is_finite_and_vela_is_exact():
 )
 def scanned(request):
     model, to_reference = scan_model(request.param)
-    return request.param, compare_models({"scan": model}, "pixels")["scan"], to_reference
+    return request.param, compare_models({"scan": model}, Pixels(plain=True))["scan"], to_reference
 
 
 @pytest.mark.slow
@@ -88,12 +89,5 @@ def test_scan_has_multinests_likelihood_and_medians(scanned):
 
 @pytest.mark.slow
 def test_scan_has_the_evidence_of_nautilus(scanned):
-    """nautilus, with 3,000 live points and 10,000 effective samples: see docs/validation.md."""
-    assert scanned[1].log_evidence == pytest.approx(-30958.49, abs=0.2)
-
-
-@pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="MultiNest's is 1.8 too high: see docs/validation.md")
-def test_scan_has_multinests_evidence(scanned):
-    scan, fit, _ = scanned
-    assert fit.log_evidence == pytest.approx(scan["lnZ"], abs=1)
+    """nautilus, with 3,000 live points. MultiNest's is 1.8 too high: see docs/validation.md."""
+    assert scanned[1].log_evidence == pytest.approx(-30958.49, abs=0.1)
