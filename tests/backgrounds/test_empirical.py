@@ -92,6 +92,8 @@ def test_a_count_that_no_sample_reached_is_said_so(samples):
     assert [score.log_likelihood for score in result.scores.values()] == [-np.inf, -np.inf]
     assert result.verdict == "No model allows the observed counts."
     assert list(result.scores["E1"].details["unreached_bins"]) == [4]
+    [note] = result.scores["E1"].notes
+    assert f"counts of {result.observed[3]} in bin 4: E1 rules them out" in note
     floored = E1(floor=1e-8).score(odd).log_likelihood
     assert floored == pytest.approx(E1().score(samples).log_likelihood + np.log(1e-8))
 

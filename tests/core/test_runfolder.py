@@ -9,12 +9,14 @@ from astropy import units as u
 from astropy.table import Table
 
 from skycounts import read_run
+from skycounts.commands.settings.base import read_yaml
 from skycounts.core.errors import InputError, OutputError
 from skycounts.core.runs import lock
 from skycounts.core.runs.folder import claim_folder
 from skycounts.core.runs.results import read_result
 from skycounts.core.runs.tables import ecsv_bytes, read_ecsv
 from skycounts.core.text_tables import read_numbers
+from skycounts.sky.io.fitsfile import write_fits
 
 
 def finish(path, files, **options):
@@ -196,3 +198,15 @@ def test_ambiguous_number_tables_name_the_line(tmp_path, text):
 def test_titled_columns_come_in_any_order(tmp_path):
     (tmp_path / "t.csv").write_text("dN/dE,Mass,Energy\n3,1,2\n")
     assert read_numbers(tmp_path / "t.csv", 3, ("m", "e", "dn")).tolist() == [[1, 2, 3]]
+
+
+def test_a_name_that_looks_like_a_number_stays_as_typed(tmp_path):
+    names = ["007", "1.10", "1e3", "2021-06-12"]
+    rows = ", ".join(f"{{name: {name}, ra: 1.10}}" for name in names)
+    (tmp_path / "names.yaml").write_text(f"targets: [{rows}]")
+    assert read_yaml(tmp_path / "names.yaml")["targets"] == [{"name": n, "ra": 1.1} for n in names]
+
+
+def test_a_file_in_a_missing_folder_is_refused_by_its_own_name(tmp_path):
+    with pytest.raises(OutputError, match=r"map\.fits: there is no such folder"):
+        write_fits(tmp_path / "missing" / "map.fits", [])

@@ -117,11 +117,10 @@ class E1(BackgroundModel):
         marginals = np.pad(samples.histograms, padding) / len(samples.counts)
         chances = marginals[np.arange(len(marginals)), samples.observed]
         unreached = np.flatnonzero(chances == 0)
-        notes = tuple(
-            f"No sample has the {samples.observed[index]} photons seen in bin {index + 1}: "
-            + (f"E1 uses the floor {self.floor:g}." if self.floor else "E1 rules them out.")
-            for index in unreached
-        )
+        seen = ", or ".join(f"{samples.observed[i]} in bin {i + 1}" for i in unreached[:3])
+        seen += f", or those of {len(unreached) - 3} more bins" * (len(unreached) > 3)
+        effect = f"uses the floor {self.floor:g}" if self.floor else "rules them out"
+        notes = (f"No sample has the target's counts of {seen}: E1 {effect}.",) if seen else ()
         log_likelihood = Histograms(marginals, self.floor or 0).log_probability(samples.observed)
         return Score(float(log_likelihood), 0, notes, {"unreached_bins": unreached + 1}, marginals)
 

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
 from skycounts.core.data.datasets import PREFIX, PROMISED, locate, promised
@@ -94,11 +95,22 @@ class Config(Settings):
         return [path for path in self.paths() if path.is_file()]
 
 
+class _NamesAsText(SafeConstructor):
+    """Keeps a name such as 007 or 1.10 as it was typed."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        for key, value in node.value if node.id == "mapping" else ():
+            if key.value == "name" and value.tag.endswith((":int", ":float", ":timestamp")):
+                value.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a YAML 1.2 file, in which `1e-4` is a number and no key may repeat."""
     try:
         small = path.stat().st_size <= _MAX_BYTES
-        content = YAML(typ="safe", pure=True).load(path) if small else None
+        (yaml := YAML(typ="safe", pure=True)).Constructor = _NamesAsText
+        content = yaml.load(path) if small else None
     except OSError as error:
         raise InputError(f"{error.strerror}. Check the path.") from error
     except RecursionError:

@@ -37,7 +37,7 @@ def _answer(survey: Survey, fair: FairScores | None) -> str:
     if not survey.is_plain:  # many apertures say more than one, and a mean more than a tally
         sentences.reverse()
     if survey.failures:
-        sentences.append(f"{len(survey.failures):,} more FAILED, and enter no figure.")
+        sentences.append(f"{len(survey.failures):,} more FAILED: the report says why.")
     if count := len(survey.left_out) - len(survey.failures):
         sentences.append(f"At {count:,} of the targets, a fit DID NOT CONVERGE.")
     return " ".join(sentences)

@@ -53,6 +53,8 @@ def new_file(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
     target = Path(path)
     if target.exists() and not overwrite:
         raise OutputError(f"{target} exists. Choose another name, or pass overwrite=True.")
+    if not target.parent.is_dir():
+        raise OutputError(f"cannot write {target}: there is no such folder. Make it first.")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".skycounts-") as folder:
         yield Path(folder, "new")
         Path(folder, "new").replace(target)
