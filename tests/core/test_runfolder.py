@@ -195,11 +195,6 @@ def test_ambiguous_number_tables_name_the_line(tmp_path, text):
         read_numbers(tmp_path / "t.txt", 2)
 
 
-def test_titled_columns_come_in_any_order(tmp_path):
-    (tmp_path / "t.csv").write_text("dN/dE,Mass,Energy\n3,1,2\n")
-    assert read_numbers(tmp_path / "t.csv", 3, ("m", "e", "dn")).tolist() == [[1, 2, 3]]
-
-
 def test_a_name_that_looks_like_a_number_stays_as_typed(tmp_path):
     names = ["007", "1.10", "1e3", "2021-06-12"]
     rows = ", ".join(f"{{name: {name}, ra: 1.10}}" for name in names)

@@ -109,9 +109,7 @@ class Survey:
             return f"At {name}: {comparison.verdict}"
         counted = [self.comparisons[name] for names in self.members.values() for name in names]
         if len(self.models) == 1:
-            return (
-                f"{self.models[0]} alone was scored, at {len(counted):,} targets."
-            )
+            return f"{self.models[0]} alone was scored, at {len(counted):,} targets."
         best = Counter(comparison.best for comparison in counted)
         wins = ", ".join(f"{model} at {count:,}" for model, count in best.most_common() if model)
         lead = f"Of {best.total():,} targets, the {self.measure} is that of"
