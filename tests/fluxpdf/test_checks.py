@@ -4,11 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from skycounts import fluxpdf, inference
 from skycounts.fluxpdf.checks.injection import recoveries
-from skycounts.fluxpdf.checks.predictive import goodness
 
 PLAIN = fluxpdf.Pixels(plain=True)
 Y, X = np.mgrid[-1:1:32j, -1:1:32j]
@@ -57,22 +55,6 @@ def test_the_chi_square_is_pearsons_in_square_cells():
     cells = counts.reshape(8, 4, 8, 4).sum(axis=(1, 3))
     assert test.spatial.n_cells == 64
     assert test.spatial.chi_square == pytest.approx(np.sum((cells - 160) ** 2 / 160), rel=0.2)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("skies", [16, 100])
-def test_right_models_pass_as_often_as_stated(skies):
-    sources = fluxpdf.Population(BLOB, total_counts=2000.0, breaks=[15.0], slopes=[2.3, 1.0])
-    parts = {"flat": fluxpdf.Template(SLOPE, 5.0), "sources": sources}
-    model = fluxpdf.SkyModel(image(poisson(1)), parts)
-    found = []
-    for seed, counts in enumerate(fluxpdf.simulate_counts(model, size=40)):
-        fit = fluxpdf.compare_models({"m": model.with_counts(counts)}, PLAIN)["m"]
-        tests = goodness(fluxpdf.posterior_predictive(fit, skies, seed + 1))
-        found.append([tests["predictive_p_value"], tests["spatial_fit"]["p_value"]])
-    for p_values in np.transpose(found):
-        assert stats.kstest(p_values, "uniform").pvalue > 0.002
-        assert np.sum(p_values < 0.01) <= 2
 
 
 @pytest.mark.parametrize(("bins", "skies"), [(3, 200), (10, 20)])

@@ -33,7 +33,9 @@ class Recovery:
     after: Mapping[str, float]
     share: float  # its gain over the injected photons
     share_error: float  # from the posterior's width after the injection
-    elsewhere: Mapping[str, float]  # the share that each other free component gained
+    elsewhere: Mapping[
+        str, float
+    ]  # the share that each other free component, and the bends, gained
 
     @property
     def recovered(self) -> bool:
@@ -75,6 +77,8 @@ def recoveries(
             if component in model.free_components and injected:
                 old, new = _photons(fit, label), _photons(after[name], label)
                 shares = {key: float(new[key].mean() - old[key].mean()) / injected for key in old}
+                if fit.bends:
+                    shares["bends"] = 1 - sum(shares.values())
                 photons = injected, summarize(old[component]), summarize(new[component])
                 share = shares.pop(component), float(new[component].std()) / injected
                 found.append(Recovery(name, in_bin(component, label), *photons, *share, shares))

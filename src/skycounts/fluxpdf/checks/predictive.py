@@ -23,7 +23,6 @@ _LEAST_SKIES = 4  # for a test
 _LEAST_PIXELS = 5  # expected in each cell of the flux PDF's test
 _MOST_CELLS, _CELL_PHOTONS, _CELL_PIXELS = 64, 25, 4  # of the spatial test
 _CLIP = 3.0  # sigmas, so that one bright source cannot decide a cell
-_POINTS = 100  # of the posterior, from which the model's own uncertainty in the cells comes
 
 
 class SpatialFit(NamedTuple):
@@ -83,7 +82,7 @@ class _Cells:
         return self._sums(np.clip(excess / self._error, -clip, clip))[..., self._used]
 
     def test(self, counts: Ints, mocks: Floats, shifts: Floats) -> SpatialFit:
-        """`mocks` are residuals about their own means, and `shifts` the posterior's mean maps."""
+        """`mocks` are residuals about their own means, and `shifts` those means' offsets."""
         size, modes = len(mocks), self.residuals(shifts, np.inf)
         variance = mocks.var(axis=0, ddof=1) * (size + 1) / size * (size - 1) / (size - 3)
         covariance = np.diag(np.maximum(variance, 1e-6)) + modes.T @ modes / len(modes)
@@ -107,17 +106,10 @@ def posterior_predictive(
         `mocks` and their `p_value`; and `spatial`, the chi-square of the counts in up to 64 cells.
     """
     bins, batches = fit.likelihood.parts, pieces(skies, _SKIES_PER_POINT)
-    cells = {
-        label: _Cells(model.observation, fit.maps(label)["MODEL"])
-        for label, model in fit.model.bins.items()
-    }
-
-    def mean_maps(point: Floats) -> dict[str, Any]:
-        return {label: sum(m.mean_maps(at).values()) for label, m, at in fit.model.at(point)}
-
-    best, simulator = mean_maps(fit.best_point), Simulator(fit.model) if skies else None
-    points = fit.draws[: _POINTS if skies else 0]
-    shifts = [{k: mean - best[k] for k, mean in mean_maps(point).items()} for point in points]
+    best, points = fit.best_sky.mean_maps(fit.model), fit.skies if skies else []
+    cells = {label: _Cells(sky.observation, best[label]) for label, sky in fit.model.bins.items()}
+    means = [point.mean_maps(fit.model) for point in points]
+    simulator = Simulator(fit.model) if skies else None
 
     def draw(index: int) -> dict[str, tuple[Floats, Floats]]:
         assert simulator
@@ -125,9 +117,9 @@ def posterior_predictive(
         return {
             label: (
                 count_histogram(counts, bins[label].max_count),
-                cells[label].residuals(counts - cells[label].mean - shifts[row][label]),
+                cells[label].residuals(counts - means[row][label]),
             )
-            for label, counts in simulator.at(points[row]).simulate(size, (seed, index)).items()
+            for label, counts in simulator.at(*points[row]).simulate(size, (seed, index)).items()
         }
 
     drawn, found = thread_map(draw, range(len(batches))), {}
@@ -135,8 +127,9 @@ def posterior_predictive(
         counts, spatial = model.observation.counts, None
         mocks, residuals = (np.array([r for b in drawn for r in b[label][i]]) for i in (0, 1))
         if skies >= _LEAST_SKIES:
-            spatial = cells[label].test(counts, residuals, np.array([s[label] for s in shifts]))
-        expected = bins[label].expected_histogram(point)
+            shifts = np.array([mean[label] - best[label] for mean in means])
+            spatial = cells[label].test(counts, residuals, shifts)
+        expected = None if fit.bends else bins[label].expected_histogram(point)
         mean = mocks.mean(axis=0) if expected is None and skies else expected
         observed = count_histogram(counts, bins[label].max_count)
         found[label] = Predictive(observed, mean, mocks, spatial)

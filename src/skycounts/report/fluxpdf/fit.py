@@ -130,12 +130,16 @@ def _maps(name: str, fit: ModelFit, label: str) -> Plot:
         "Residual / √model": {"cmap": "coolwarm", "vmin": -4, "vmax": 4}
     }
     caption = f"The counts, and the mean of the best fit of '{in_bin(name, label)}'."
-    if "CORRECTION" in maps:
+    if fit.bends:
         title, rigid = "Correction (% of the model)", maps["MODEL"] - maps["CORRECTION"]
         panels[title] = 100 * maps["CORRECTION"] / np.maximum(rigid, 1e-300)
         reach = max(np.percentile(np.abs(panels[title]), 99.5), 1)
         styles[title] = {"cmap": "PuOr_r", "vmin": -reach, "vmax": reach}
-        caption += " The correction is what bending the smooth templates adds to that mean."
+        width, scatter = (interval(size, 100) for size in (fit.bends.width, fit.bends.scatter))
+        caption += (
+            " The correction is what bending the smooth templates adds to that mean. In percent, "
+            f"the bends have a size of {width}, and the scatter from pixel to pixel is {scatter}."
+        )
     elif "LOGLIKE" in maps:
         panels["ln L"] = maps["LOGLIKE"]
         styles["ln L"] = {"vmin": np.percentile(maps["LOGLIKE"], 0.2)}
