@@ -5,7 +5,7 @@ left out of its own calibration. Signals are added as counts, through the instru
 """
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -26,7 +26,7 @@ pytestmark = needs_data
 LAT = SHARED / "data/lat"
 BINS = sky.EnergyBins.logarithmic("1 GeV", "100 GeV", 16)
 CENTERS = (260.05, 57.92), (132.87, 63.13), (53.92, -54.05)  # Draco, Ursa Major II, Reticulum II
-TRIALS, STACKED, POSITIONS, INJECTIONS = 200, 3, 200, 10
+TRIALS, STACKED, INJECTIONS = 200, 3, 10
 STRENGTHS = 2e-26, 8e-26  # for 14 years: near the limits, and well above them
 
 
@@ -79,8 +79,12 @@ def unlisted_sources(center, unresolved, clouds):
     return sources
 
 
-def positions(photons, center, exposure, count):
-    """For each of `count` blank positions, its data for each method."""
+def only(fitted, rows):
+    return replace(fitted, histograms=fitted.histograms[rows], totals=fitted.totals[rows])
+
+
+def positions(photons, center, exposure):
+    """For each blank position, functions that give its data for each method."""
     place, response, dwarf = (
         SkyCoord(*center, unit="deg"),
         instrument(exposure),
@@ -97,8 +101,8 @@ def positions(photons, center, exposure, count):
     real, ideal = (
         limits.dwarf_from_photons(dwarf, samples, usual, response, ideal=i) for i in (False, True)
     )
-    chosen = 1 + np.random.default_rng(0).permutation(len(fitted.totals) - 1)[:count]
-    for rows in np.array_split(chosen, len(chosen) // 6):
+    chosen = 1 + np.random.default_rng(0).permutation(len(fitted.totals) - 1)
+    for rows in np.array_split(chosen, len(chosen) // 12):
         centers = fitted.places[:, rows]
         predicted = backgrounds.Recommended().predict(samples.without(centers), centers)
         counts = backgrounds.count_in_apertures(
@@ -107,11 +111,9 @@ def positions(photons, center, exposure, count):
         for row, background, observed in zip(rows, predicted, counts, strict=True):
             kept = np.r_[row, np.flatnonzero(separation(fitted.places, fitted.places[:, row]) > 1)]
             yield {
-                "likelihood": replace(
-                    fitted, histograms=fitted.histograms[kept], totals=fitted.totals[kept]
-                ),
-                "calibrated": replace(real, observed=observed, background=background),
-                "madhat": replace(ideal, observed=observed),
+                "likelihood": partial(only, fitted, kept),
+                "calibrated": partial(replace, real, observed=observed, background=background),
+                "madhat": partial(replace, ideal, observed=observed),
             }
 
 
@@ -134,10 +136,10 @@ def trial(stacked, strengths, rng):
     """For each method: whether p < 0.05 (or NaN), the limit, and its coverage of each strength."""
     found, injected = {}, np.repeat(strengths, INJECTIONS)[:, None]
     for method in "likelihood", "calibrated", "madhat":
-        dwarfs = [position[method] for position in stacked]
+        dwarfs = [position[method]() for position in stacked]
         signals = Signals(dwarfs, shared()[0]).at(0)
         if method == "madhat":  # its photons are those that the aperture really holds
-            true = Signals([position["calibrated"] for position in stacked], shared()[0]).at(0)
+            true = Signals([position["calibrated"]() for position in stacked], shared()[0]).at(0)
             results = []
             for strength in 0, *strengths:
                 pairs = zip(dwarfs, true, strict=True)
@@ -177,7 +179,7 @@ def compare(label, pool, strengths):
     for method in trials[0]:
         alarms, found, *covered = np.transpose([one[method] for one in trials])
         if method != "madhat":
-            alarms = false_alarms([position[method] for position in pool], np.median(found), rng)
+            alarms = false_alarms((position[method]() for position in pool), np.median(found), rng)
         table[method] = alarms.mean(), np.median(found), np.mean(covered, axis=1)
         print(f"\n>> {label}, {len(pool)} positions, {method}:", end=" ")
         print("p < 0.05 in {:.3f}; median limit {:.2e}; coverage {}".format(*table[method]))
@@ -198,11 +200,11 @@ def test_simulated_skies_of_14_years(unresolved, clouds):
         photons = lat.PhotonSimulator(
             sources, instrument(6e11), cone, [1, 100] * u.GeV, times
         ).photons(seed)
-        pool += positions(photons, center, 6e11, POSITIONS // len(CENTERS))
+        pool += positions(photons, center, 6e11)
     compare(f"simulated, {unresolved=}, {clouds=}", pool, STRENGTHS)
 
 
 def test_real_blank_positions():
     photons = sky.read_photons(LAT / "km3-field/PH*", energy=[1, 100] * u.GeV, max_zenith=90)
-    pool = list(positions(photons, (94.3, -7.8), 1e11, POSITIONS))
+    pool = list(positions(photons, (94.3, -7.8), 1e11))
     compare("real", pool, [10 * strength for strength in STRENGTHS])
