@@ -29,7 +29,7 @@ def is_inside(excess, mass, strength):
         ("b", 60, 3e-25, None, 100),
         ("tau", 30, 3e-25, None, 100),
         ("line", 40, 2e-25, None, 30),
-        ("b", 60, 4e-25, 0.5, 30),
+        ("b", 60, 4e-25, 0.5, 100),
     ],
 )
 def test_the_truth_lies_within_the_contour(tmp_path, channel, mass, sigma_v, scale_angle, skies):
