@@ -9,6 +9,7 @@ from shared_data import SHARED, needs_data
 from toy_lat import diffuse_sources, grid_at, simulated_field
 
 from skycounts import emission, limits, templatefit
+from skycounts.limits.excess import measure_excess
 from skycounts.templatefit.tsmap import trial_source
 
 pytestmark = needs_data
@@ -59,7 +60,7 @@ def test_the_truth_lies_within_the_contour(tmp_path, channel, mass, sigma_v, sca
             fit = templatefit.fit_template_model(field, [*diffuse, stand_in], procedure)
             dwarf = limits.Dwarf(name, log10_j, ERROR, ERROR, scale_angle)
             dwarfs.append(limits.dwarf_from_fit(dwarf, fit, without=[name], blanks=False))
-        found.append(limits.likelihood_limits(dwarfs, spectra, plain=True).excess)
+        found.append(measure_excess(dwarfs, spectra))  # also where TS is below 9
     inside = np.mean([is_inside(excess, mass, sigma_v) for excess in found])
     ts, *ratios = np.median([(e.ts, e.mass / mass, e.strength / sigma_v) for e in found], axis=0)
     print(f"\n>> {channel}, {scale_angle=}: inside {inside:.2f}, TS {ts:.0f},", end=" ")
