@@ -53,7 +53,7 @@ def from_photons(shared, folder, spectrum):
         run_command("simulate", config, "--out", sky)
     config.write_text(json.dumps({"data": {"events": str(sky / "photons_*.fits")}}))
     run_command("lat", "store", config, "--out", folder / "store")
-    unmeasured = "Bootes III", "Columba I", "Pictor II", "Phoenix II", "Reticulum III", "Cetus II"
+    unmeasured = "Bootes III", "Columba I", "Pictor II", "Phoenix II", "Reticulum III"
     settings = {
         "data": data | {"events": str(folder / "store/store.fits")},
         "dwarf_catalog": str(shared / "published/dwarf-catalogs/lvdb"),
