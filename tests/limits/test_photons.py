@@ -120,6 +120,7 @@ def test_backgrounds_travel_through_madhats_files(cli, tmp_path):
         "limits",
         {"dwarfs": "set.dat", "data": files, "spectrum": config["spectrum"], "method": "madhat"},
     )["limits"]
+    assert json.loads((cli.out / "result.json").read_text())["simulated"]
     assert stored["sigma_v_cm3_per_s"] == pytest.approx(direct["sigma_v_cm3_per_s"], rel=0.12)
 
 

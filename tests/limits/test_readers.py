@@ -106,6 +106,7 @@ def test_errors_of_j_under_other_titles(tmp_path, titles, cells, errors):
         ("log10_j,error_up", "19,0.3", "needs an error"),
         ("log10_j,eror_down", "19,0.3", "Did you mean 'error_down'?"),
         ("log10_j,error,logj_lo", "19,0.3,0.5", "unknown column 'logj_lo'"),
+        ("log10_j,error,rs_deg", "19,0.3,0.5", "unknown column 'rs'"),
         ("log10_j,error,sigma_j", "19,0.3,0.5", "both hold error"),
         ("log10_j [Msun2/kpc5],error", "12,0.3", "Give log10 of J in GeV2 / cm5"),
         ("log10_j,error", ",0.3", "A has no log10_j"),

@@ -27,7 +27,7 @@ def is_inside(excess, mass, strength):
 @pytest.mark.parametrize(
     ("channel", "mass", "sigma_v", "scale_angle", "skies"),
     [
-        ("b", 60, 3e-25, None, 100),
+        ("b", 60, 3e-25, None, 400),
         ("tau", 30, 3e-25, None, 100),
         ("line", 40, 2e-25, None, 30),
         ("b", 60, 4e-25, 0.5, 100),

@@ -29,7 +29,8 @@ _TITLES = {
     "reference": "reference|citation",
 }
 _UNUSED = f"{_J}(em05|ep95|ul95)"  # the Local Volume Database's wider intervals
-_ALIKE = rf"error.*|.*{_ERROR}.*j.*|{_J}.*|(theta|angle|scaleangle|jangle|profile).*"
+_ALIKE = rf"error.*|.*{_ERROR}.*j.*|{_J}.*|"
+_ALIKE += "(theta|angle|scale(angle|rad)|jangle|profile).*|rs(cale)?"
 
 
 class ListedDwarf(NamedTuple):

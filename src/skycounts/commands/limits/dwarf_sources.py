@@ -69,7 +69,8 @@ def measure_dwarfs(config: TableLimitsConfig, run: Run, scheduler: str | None) -
         if profile:
             if (first := tables.setdefault(profile.resolve(), dwarf)) is not dwarf:
                 raise InputError(f"{profile} is given twice, for {first.name} and {dwarf.name}.")
-            found.dwarfs.append({"table": dwarf_from_table(dwarf, profile)})
+            found.dwarfs.append({"table": (table := dwarf_from_table(dwarf, profile))})
+            found.simulated |= table.simulated
     if in_photons := [entry for entry in listed if not entry.profile]:
         if not isinstance(config, PhotonLimitsConfig):
             raise InputError(
@@ -78,7 +79,8 @@ def measure_dwarfs(config: TableLimitsConfig, run: Run, scheduler: str | None) -
             )
         from skycounts.commands.limits.photon_job import measure_in_photons
 
-        measured, found.simulated = measure_in_photons(config, in_photons, run, scheduler)
+        measured, simulated = measure_in_photons(config, in_photons, run, scheduler)
+        found.simulated |= simulated
         found.dwarfs += [kinds for kinds, _ in measured]
         found.notes += [note for _, notes in measured for note in notes]
     return found
@@ -185,6 +187,7 @@ def _add_madhat(
 ) -> None:
     kinds = sorted({method.takes[-1] for method in config.methods()})
     data = read_madhat(files.observed, files.pmf, files.total_pmf if "aperture" in kinds else None)
+    found.simulated |= data.simulated
     if "aperture" in kinds:
         found.notes.append(TYPICAL)
         if data.total_pmf is None:

@@ -49,22 +49,18 @@ def run_export_madhat(config: ExportConfig, out: Path, overwrite: bool = False) 
         pmf[[number[name.strip()] for name in table["target"]], table["bin"], table["count"]] = (
             table["probability"]
         )
-        write_observed(
-            run.folder.file("nobs.dat"), observed, np.broadcast_to(exposure, observed.shape), setup
-        )
-        write_observed(
-            run.folder.file("nobs1b.dat"), observed.sum(axis=1, keepdims=True), exposure, setup
-        )
-        write_pmf(
-            run.folder.file("pmf.dat"),
-            pmf[:, 1:, : np.flatnonzero(pmf[:, 1:].any(axis=(0, 1)))[-1] + 1],
-        )
-        write_pmf(run.folder.file("pmf1b.dat"), pmf[:, :1])
+        file, simulated = run.folder.file, result["simulated"]
+        by_bin, totals = np.broadcast_to(exposure, observed.shape), observed.sum(1, keepdims=True)
+        write_observed(file("nobs.dat"), observed, by_bin, setup, simulated)
+        write_observed(file("nobs1b.dat"), totals, exposure, setup, simulated)
+        longest = np.flatnonzero(pmf[:, 1:].any(axis=(0, 1)))[-1] + 1
+        write_pmf(file("pmf.dat"), pmf[:, 1:, :longest], simulated)
+        write_pmf(file("pmf1b.dat"), pmf[:, :1], simulated)
         write_dwarf_names(run.folder.file("dwarf_ids.tsv"), names)
         bins = f"{len(edges) - 1} bins from {edges[0]:g} to {edges[-1]:g} GeV"
         answer = f"Wrote {len(names)} targets, in {bins}."
         ids = Section("IDs", [TextTable(("ID", "Target"), list(enumerate(names, 1)))])
-        report = Report("MADHAT's files", answer, [ids], result["notes"], result["simulated"])
+        report = Report("MADHAT's files", answer, [ids], result["notes"], simulated)
         return run.finish({"energy_edges_gev": edges, "targets": names}, report)
 
 
@@ -72,6 +68,7 @@ def _exposure(target: dict[str, Any], edges: Floats) -> float:
     """MADHAT takes one value for all bins: the mean for a spectrum that falls as E^-2."""
     if "exposure_cm2_s" not in target:
         raise InputError(
-            "that run had no exposure. Give --exposure, or run it with spacecraft files."
+            'that run had no exposure. Give one, as in --exposure "5e11 cm2 s", or run it with '
+            "spacecraft files."
         )
     return float(np.average(target["exposure_cm2_s"], weights=-np.diff(1 / edges)))

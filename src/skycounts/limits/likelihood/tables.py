@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from skycounts.core.errors import InputError, about
 from skycounts.core.kernels import kernel
 from skycounts.core.text_tables import read_table
 from skycounts.limits.dwarfs import Dwarf, DwarfData, Response
+from skycounts.sky.io.fitsfile import is_simulated, open_fits
 
 _TITLES = "e(nergy)?(min|lo|low)", "e(nergy)?(max|hi|high)", "e(nergy)?flux"
 _LOG_LIKELIHOOD = "(d|delta)?(log|ln)l(ike(lihood)?)?"
@@ -36,6 +37,7 @@ class LikelihoodTable(DwarfData):
     logs: Floats  # from 0
     falls: Floats  # of each bin's ln L, from its peak to its last row
     scales: Floats  # roughly each bin's own limit
+    simulated: bool = False
 
     def log_likelihood(self, signal: Floats, strengths: Floats) -> Floats:
         return _summed(self.starts, self.fluxes, self.logs, signal, strengths)
@@ -71,7 +73,11 @@ def dwarf_from_table(dwarf: Dwarf, path: str | Path) -> LikelihoodTable:
     is_fits = {".fits", ".fit"} & {suffix.lower() for suffix in Path(path).suffixes}
     bins = _bins_of_sed(path) if is_fits else _bins_of_text(path)
     with about(path):
-        return _table(dwarf, Path(path).name, sorted(bins, key=lambda scan: scan[:2]))
+        table = _table(dwarf, Path(path).name, sorted(bins, key=lambda scan: scan[:2]))
+    if not is_fits:
+        return table
+    with open_fits(Path(path)) as hdus:
+        return replace(table, simulated=is_simulated(hdus))
 
 
 def _bins_of_sed(path: str | Path) -> list[_Bin]:

@@ -16,6 +16,8 @@ from skycounts.core.units import QuantityLike, degrees, in_unit
 from skycounts.limits.dwarfs import Dwarf
 from skycounts.limits.spectra import MADHAT_RANGE
 
+_SIMULATED = "These photons are simulated."
+
 
 class Setup(NamedTuple):
     """How the photons were counted. The defaults are MADHAT's."""
@@ -48,6 +50,7 @@ class MadhatData:
     pmf: Floats  # shape (dwarfs, bins, counts)
     total_pmf: Floats | None = None  # shape (dwarfs, counts)
     setup: Setup | None = None  # MADHAT's own files do not state it
+    simulated: bool = False
 
     def checked_setup(self, energy: QuantityLike, radius: QuantityLike) -> Setup:
         """What is given, or else what the files state, or else MADHAT's."""
@@ -144,8 +147,8 @@ def _read_pmf(path: str | Path, dwarfs: int, bins: int) -> Floats:
         return np.asarray(pmf / pmf.sum(axis=-1, keepdims=True))
 
 
-def read_observed(path: str | Path) -> tuple[Ints, Floats, Setup | None]:
-    """The counts and the exposure, both of shape (dwarfs, bins), and what the header states."""
+def read_observed(path: str | Path) -> tuple[Ints, Floats, Setup | None, bool]:
+    """The counts and the exposure, both of shape (dwarfs, bins), their setup, and if simulated."""
     with about(path):
         table = read_table(path, 4)
         *first, last = table.require_titles(
@@ -168,7 +171,12 @@ def read_observed(path: str | Path) -> tuple[Ints, Floats, Setup | None]:
             raise InputError("expected the exposure in cm2 s, such as 5e11, in the last column.")
         counts = _whole(rows[:, 2], "the counts", 0).reshape(shape)
         setup = Setup.stated_in("\n".join(table.header))
-    return counts, rows[:, 3].reshape(shape), setup
+    return (
+        counts,
+        rows[:, 3].reshape(shape),
+        setup,
+        any(_SIMULATED in line for line in table.header),
+    )
 
 
 def read_madhat(
@@ -185,28 +193,34 @@ def read_madhat(
     total_pmf
         The same for all bins together, such as pmf1b.dat. `madhat_limits` does without it.
     """
-    counts, exposure, setup = read_observed(observed)
+    counts, exposure, setup, simulated = read_observed(observed)
     by_bin = _read_pmf(pmf, *counts.shape)
     totals = pmf if counts.shape[1] == 1 else total_pmf
     total = _read_pmf(totals, len(counts), 1)[:, 0] if totals else None
-    return MadhatData(counts, exposure, by_bin, total, setup)
+    return MadhatData(counts, exposure, by_bin, total, setup, simulated)
 
 
 def write_observed(
-    path: Path, observed: Ints, exposure: Floats, setup: Setup | None = None
+    path: Path,
+    observed: Ints,
+    exposure: Floats,
+    setup: Setup | None = None,
+    simulated: bool = False,
 ) -> None:
     """Both have the shape (dwarfs, bins)."""
     labels = np.indices(observed.shape).reshape(2, -1) + 1
     rows = np.c_[labels.T, observed.ravel(), exposure.ravel()]
     header = (f"{setup}\n" if setup else "") + "ID, bin, observed photons, exposure in cm2 s"
-    np.savetxt(path, rows, ["%d", "%d", "%d", "%.7g"], "\t", header=header)
+    np.savetxt(
+        path, rows, ["%d", "%d", "%d", "%.7g"], "\t", header=f"{_SIMULATED}\n" * simulated + header
+    )
 
 
-def write_pmf(path: Path, pmf: Floats) -> None:
+def write_pmf(path: Path, pmf: Floats, simulated: bool = False) -> None:
     """`pmf` has the shape (dwarfs, bins, counts)."""
     rows = np.c_[np.arange(pmf.shape[-1]), pmf.reshape(-1, pmf.shape[-1]).T]
     header = "N, then the chance of N background photons for each ID, the bin running fastest"
-    np.savetxt(path, rows, "%.12g", "\t", header=header)
+    np.savetxt(path, rows, "%.12g", "\t", header=f"{_SIMULATED}\n" * simulated + header)
 
 
 def write_dwarf_names(path: Path, names: Sequence[str]) -> None:
