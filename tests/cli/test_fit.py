@@ -65,7 +65,7 @@ def test_checks_and_another_region(cli, config, tmp_path):
         "models": {"both": ["diffuse", "halo", "sources"]},
         "report_region": {"radius": 10},
         "checks": {
-            "inject": {"component": "halo", "norms": [5]},
+            "inject": {"component": "halo", "norms": [25]},
             "hemispheres": ["sources"],
             "diffuse_models": {"faint": {"components": {"diffuse": {"template": "faint.npy"}}}},
         },
@@ -74,7 +74,7 @@ def test_checks_and_another_region(cli, config, tmp_path):
     model, checks, halo = result["models"]["both"], result["checks"], np.load(tmp_path / "halo.npy")
     [recovery] = checks["recoveries"]
     assert recovery["recovered"]
-    assert recovery["injected"] == pytest.approx(5 * halo[INSIDE].sum(), rel=0.15)
+    assert recovery["injected"] == pytest.approx(25 * halo[INSIDE].sum(), rel=0.1)  # past the prior
     split = checks["variants"]["north and south apart"]["models"]["both"]["components"]
     halves = sum(split[f"sources {side}"]["counts"]["median"] for side in ("north", "south"))
     assert halves == pytest.approx(model["components"]["sources"]["counts"]["median"], rel=0.1)

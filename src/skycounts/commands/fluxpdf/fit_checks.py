@@ -45,7 +45,11 @@ def prepare_checks(
                 label: inject(real[label], norm * signal, (config.seed, index, number))
                 for number, (label, signal) in enumerate(signals.items())
             }
-            after = fit({name: f.model.with_counts(counts) for name, f in baseline.fits.items()})
+            models = {
+                name: sky.model(names, injected={component: norm}).with_counts(counts)
+                for name, names in config.model_lists.items()
+            }
+            after = fit(models)
             injections[f"{component} injected at norm {norm:g}"] = after
             found += recoveries(baseline, after, component)
         fitted = {label: fit(models) for label, models in variants.items()}

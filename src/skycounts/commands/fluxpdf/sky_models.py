@@ -12,6 +12,7 @@ from skycounts.commands.fluxpdf.settings.sky import Sky
 from skycounts.commands.settings.physics import DarkMatterSettings, DiffuseSettings, band_of
 from skycounts.commands.settings.values import MapFile, value_of
 from skycounts.core.errors import InputError, about, unknown
+from skycounts.fluxpdf.checks.injection import with_room
 from skycounts.fluxpdf.checks.perturbations import hemisphere_names, split_hemispheres
 from skycounts.fluxpdf.likelihoods.joint import JointModel
 from skycounts.fluxpdf.model.blends import free_slope, mixture
@@ -127,10 +128,19 @@ class SkyModels:
     def has_counts(self) -> bool:
         return all(band.observation.has_counts for band in self.bands.values())
 
-    def model(self, names: Collection[str], hemispheres: Collection[str] = ()) -> JointModel:
+    def model(
+        self,
+        names: Collection[str],
+        hemispheres: Collection[str] = (),
+        injected: Mapping[str, float] | None = None,
+    ) -> JointModel:
+        """`injected` has the norms at which components were added to the counts."""
         bins = {}
         for label, band in self.bands.items():
             components = split_hemispheres(band.components(names), hemispheres, band.observation)
+            for name, norm in (injected or {}).items():
+                if name in components:
+                    components[name] = with_room(components[name], norm)
             bins[label] = SkyModel(band.observation, components)
         shared = {
             f"{piece}.{key}"

@@ -1,15 +1,17 @@
 """Add smooth photons to the real counts: does the fit give them back to their component?"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from skycounts.core.arrays import Floats, Ints
 from skycounts.fluxpdf.likelihoods.joint import in_bin
+from skycounts.fluxpdf.model.components import Component, Population
 from skycounts.fluxpdf.summaries import component_draws
 from skycounts.inference.posterior import summarize
+from skycounts.inference.priors import Prior
 
 if TYPE_CHECKING:
     from skycounts.fluxpdf.fit import ModelComparison, ModelFit
@@ -20,6 +22,14 @@ _TOLERANCE = 0.1, 0.25  # the least and the most by which a recovered share may 
 def inject(counts: Ints, signal: Floats, seed: int | tuple[int, ...] = 0) -> Ints:
     """`counts` with Poisson photons added, whose mean in each pixel is `signal`."""
     return counts + np.random.default_rng(seed).poisson(signal)
+
+
+def with_room(component: Component, norm: float) -> Component:
+    """The component with its prior raised by `norm`, to leave room for injected photons."""
+    if isinstance(component, Population) or not isinstance(prior := component.norm, Prior):
+        return component
+    moved = {key: getattr(prior, key) + norm for key in ("high", "mean") if hasattr(prior, key)}
+    return replace(component, norm=replace(prior, **moved))  # type: ignore[type-var]
 
 
 @dataclass(frozen=True)
