@@ -168,7 +168,8 @@ def test_pppc_check_values():
 def test_galprop_maps_are_integrated_over_the_band(tmp_path, one_column):
     grid, energies = sky.HealpixGrid(32), np.geomspace(100, 1e5, 7)
     planes = (2 + grid.vectors(np.arange(grid.size))[0])[:, None] * energies**-2.5
-    table = Table({"Spectra": planes}) if one_column else Table(planes)
+    bins = [f"Bin{index}" for index in range(len(energies))]
+    table = Table({"Spectra": planes}) if one_column else Table(planes, names=bins)
     maps = fits.BinTableHDU(table, fits.Header({"NSIDE": 32, "ORDERING": "RING"}), name="SKYMAP")
     nodes = fits.BinTableHDU(Table({"Energy": energies}), name="ENERGIES")
     fits.HDUList([fits.PrimaryHDU(), maps, nodes]).writeto(tmp_path / "galprop.fits")

@@ -93,6 +93,15 @@ def test_galprop_skymap2_in_either_frame(tmp_path, stated, frame):
     assert found == pytest.approx(np.array([2, 2, 3]) * (1 / 2e3 - 1 / 4e3), rel=2e-3)
 
 
+def test_only_galprop_may_leave_out_the_frame_of_a_diffuse_cube(tmp_path):
+    energies = fits.BinTableHDU(Table({"Energy": [1e3, 1e4]}), name="ENERGIES")
+    columns = {"CHANNEL1": np.ones(12), "CHANNEL2": np.ones(12)}
+    path = write_table(tmp_path / "a.fits", columns, "SKYMAP", [energies])
+    fits.delval(path, "COORDSYS", ext=1)
+    with pytest.raises(InputError, match="Set COORDSYS"):
+        emission.read_map_cube(path)
+
+
 def test_units_and_equinox_of_an_image():
     keywords = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRPIX1": 1, "CRPIX2": 1}
     keywords |= {"CUNIT1": "arcmin", "CRVAL1": 2400, "CDELT1": -6, "CRVAL2": 10, "CDELT2": 0.1}
@@ -180,3 +189,19 @@ def test_mission_time_counts_leap_seconds(date):
     assert sky.mission_time(date) == seconds + leaps
     assert sky.mission_mjd(seconds + leaps) == pytest.approx(51910 + seconds / 86400, abs=1e-9)
     assert sky.mission_time("MJD 51911.5") == 129_600
+
+
+def test_photons_that_astropy_saved_keep_their_classes_and_types(tmp_path):
+    original = write_events(tmp_path / "original.fits", photon_rows(500))
+    with fits.open(original) as hdus:
+        hdus["EVENTS"] = fits.table_to_hdu(Table.read(original, hdu="EVENTS"))
+        hdus.writeto(saved := tmp_path / "saved.fits")
+    assert "32L" in fits.getheader(saved, "EVENTS")["TFORM*"].values()
+    front = sky.read_photons(original, event_types="FRONT")
+    assert 0 < len(front) < 500
+    sky.write_store(tmp_path / "store.fits", sky.PhotonFiles(saved), sky.select_cuts())
+    for files in saved, [saved, original], tmp_path / "store.fits":
+        photons = sky.read_photons(files, event_types="FRONT")
+        order = np.argsort(photons.time)
+        assert photons.event_type[order].tolist() == front.event_type.tolist()
+        assert photons.event_class[order].tolist() == front.event_class.tolist()

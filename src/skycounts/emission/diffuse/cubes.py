@@ -221,7 +221,7 @@ def _bilinear(box: Singles, x: Floats, y: Floats) -> Singles:
 def read_map_cube(path: str | Path) -> MapCube:
     """Open a WCS or HEALPix cube of brightness, such as gll_iem_v07.fits or a cut-out of it.
 
-    Pixels are read on demand. A HEALPix file that states no frame is Galactic, as GALPROP's are.
+    Pixels are read on demand. A HEALPix file must state its frame, bar GALPROP's: Galactic.
     """
     cube = read_cube(path)
     with about(path):

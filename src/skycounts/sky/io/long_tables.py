@@ -46,13 +46,26 @@ def join(blocks: Sequence[Rows], dtype: np.dtype[np.void]) -> Rows:
     return np.concatenate([np.empty(0, np.uint8), *raw]).view(dtype)
 
 
+def _with_bits_packed(rows: Rows, dtype: np.dtype[np.void]) -> Rows:
+    packed = np.empty(len(rows), dtype)
+    for name in dtype.names or ():
+        column = rows[name]
+        if dtype[name] != rows.dtype[name]:
+            column = np.packbits(column.view(np.uint8) == ord("T"), axis=1).view(">u4")[:, 0]
+        packed[name] = column
+    return packed
+
+
 @dataclass(frozen=True, eq=False)
 class TableFile:
-    """Where a table's rows lie in a file, gzipped or not."""
+    """Where a table's rows lie in a file, gzipped or not.
+
+    astropy and TOPCAT save 32 bits as 32 logicals. `columns` and the rows have them as bits again.
+    """
 
     path: Path
     columns: tuple[Column, ...]
-    dtype: np.dtype[np.void]
+    dtype: np.dtype[np.void]  # of a row in the file
     offset: int
     length: int
     scaled: frozenset[str]  # columns whose stored numbers are not their values
@@ -73,6 +86,7 @@ class TableFile:
         dtype = row_type(columns)
         if dtype.itemsize != header["NAXIS1"]:
             raise InputError(f"the columns of {table.name} do not add up to its rows.")
+        columns = tuple((name, "32X" if f == "32L" else f, unit) for name, f, unit in columns)
         return cls(path, columns, dtype, table.fileinfo()["datLoc"], header["NAXIS2"], scaled)
 
     @property
@@ -99,6 +113,8 @@ class TableFile:
     ) -> Iterator[_Result]:
         """`function` of each block of the rows in `runs` (default: all), in order, on threads."""
         blocks = self._blocks([range(self.length)] if runs is None else runs)
+        if (packed := row_type(self.columns)) != self.dtype:
+            blocks = (_with_bits_packed(rows, packed) for rows in blocks)
         while batch := list(islice(blocks, _BLOCKS_AT_ONCE)):
             with about(self.path):
                 results = thread_map(function, batch)

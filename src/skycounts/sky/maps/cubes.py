@@ -108,12 +108,12 @@ def read_cube(path: str | Path, frame: str | None = None, *, must_agree: bool = 
             if not names:
                 raise InputError(f"its table {table.name} has no column for each energy.")
             unit = stated_unit(hdus, table, names[0])
-            galprop = table.name.startswith("SKYMAP") and "ENERGIES" in hdus
+            galprop = table.name == "SKYMAP2" or re.fullmatch(r"(?i)spectra|bin0", names[0])
             unstated = (frame or "galactic", "ring") if galprop else (frame, None)
             if not (unstated[0] or stated_frame(table.header)):
                 raise InputError(
-                    "the file does not state its frame. Say which, galactic or icrs: in a "
-                    "configuration, as data.exposure_frame or data.cube_frame."
+                    "the file does not state its frame. Set COORDSYS in its table to GAL or CEL. "
+                    "For exposure or counts, data.exposure_frame or data.cube_frame also says it."
                 )
             grid, values = healpix_maps(hdus, names, *unstated)
         else:
