@@ -1,6 +1,7 @@
 """Exposure, PSF and dispersion, on responses with closed forms."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -111,6 +112,13 @@ def test_band_maps_weight_with_the_spectrum(day, tmp_path):
     assert maps.psf.outside(np.array(0.5)) == pytest.approx(front_and_back(0.5), abs=1e-4)
     assert maps.approximate
     assert maps.notes
+    north = grid.directions_in(np.arange(grid.size))[2]
+    lopsided = sky.Region(radius=36).mask(grid) & (north < -0.3)
+    sky.write_photons(tmp_path / "cone.fits", observation.photons())
+    cuts = replace(observation.cuts, cone=None)
+    of_a_cone = replace(observation, events=sky.PhotonFiles(tmp_path / "cone.fits"), cuts=cuts)
+    half = lat.band_maps(of_a_cone, grid, lopsided).counts.values
+    np.testing.assert_array_equal(half, np.where(lopsided, counts, np.nan))
     with pytest.raises(InputError, match="Make the region smaller"):
         lat.band_maps(observation, grid, sky.Region(radius=39).mask(grid))
 

@@ -12,7 +12,7 @@ from skycounts.emission.sources.spectral_forms import log_quadrature
 from skycounts.lat.observation import Observation
 from skycounts.sky.maps.healpix import HealpixGrid, HealpixMap
 from skycounts.sky.psf import RadialPSF
-from skycounts.sky.sphere import Cone, lon_lat, separation, unit_vectors
+from skycounts.sky.sphere import ALL_SKY, Cone, lon_lat, separation, unit_vectors
 
 SPECTRAL_INDEX = 2.2  # of the sources, unless another is given
 
@@ -57,15 +57,16 @@ def band_maps(
     if not 0 < band[0] < band[1] < np.inf:
         raise InputError("maps need an energy band. Set the selection's energy.")
     photons = observation.photons(cone)
-    if (filled := photons.cone) is None:
-        photons.require_coverage(cone, band)
-    elif (reach := _farthest_corner(grid, chosen, filled.center)) > filled.radius:
+    filled = photons.cone or ALL_SKY
+    if (reach := _farthest_corner(grid, chosen, filled.center)) > filled.radius:
         raise InputError(
             f"the region's pixels reach {reach:.3f} deg from the centre of the photons' cone "
             f"({filled}). Make the region smaller, or get photons for a wider cone."
         )
-    else:
-        photons.require_coverage(cone if filled.covers(cone) else filled, band)
+    if filled.covers(cone):
+        photons.require_coverage(cone, band)
+    else:  # the cone around a lopsided region reaches past the photons, though no pixel does
+        (photons := observation.photons(filled)).require_coverage(filled, band)
     instrument, notes = observation.checked_instrument(cone)
 
     energy, weights = _spectrum(band, index)
