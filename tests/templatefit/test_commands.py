@@ -336,6 +336,8 @@ def test_fermipy_files_come_from_the_fermitools_or_the_data_sets(cli, fermipy, m
     files = ours.diffuse.galactic, ours.diffuse.isotropic, ours.catalog, ours.extended_sources
     assert all(file.is_relative_to(data) for file in (*files, ours.data.caldb))
     assert not data.exists()
+    monkeypatch.setenv("CALDB", str(cli.folder))  # another mission's
+    assert translated(cli, fermipy).data.caldb == ours.data.caldb
     (folder := cli.folder / "tools/refdata/fermi/galdiffuse").mkdir(parents=True)
     (folder / "gll_iem_v07.fits").touch()
     monkeypatch.setenv("FERMI_DIR", str(cli.folder / "tools"))

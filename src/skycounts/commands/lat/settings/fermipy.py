@@ -10,6 +10,7 @@ from typing import Any
 from skycounts.commands.lat.settings.fermipy_keys import Keys, given
 from skycounts.commands.lat.settings.fermipy_model import diffuse_files, translate_model
 from skycounts.commands.lat.settings.products import translate_products
+from skycounts.core.data.datasets import data_sets
 from skycounts.core.errors import InputError, unknown
 from skycounts.core.runs.inputs import read_variable
 
@@ -110,7 +111,7 @@ def _joined(analyses: list[dict[str, Any]]) -> tuple[dict[str, Any], list[str]]:
 
 def _data(data: Keys, irfs: Any) -> dict[str, Any]:
     caldb = None
-    if not read_variable("CALDB"):
+    if not data_sets()["caldb"].installed(""):  # $CALDB is not set, or is another mission's
         installed = Path(read_variable("FERMI_DIR"), "data/caldb")
         caldb = installed if installed.is_absolute() and installed.is_dir() else "data:caldb"
     return given(
