@@ -1,0 +1,145 @@
+"""From the sums over pairs to each population's sum of S^2, with its error and p-value."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaincc, ndtr
+
+from skycounts.core.arrays import Floats
+from skycounts.fluxpdf.pairs.sums import PairSums, Sums
+from skycounts.fluxpdf.pairs.tiles import block_sums
+
+# How far diffuse structure may stray from the assumed power law:
+_INDEX_ERROR = 0.35  # in its index,
+_BAND_ERROR = 0.15  # and from band to band. It may also be sharper than the PSF allows,
+_ROUGHNESS, _ROUGHNESS_ERROR = 0.4, 0.4  # in this share, since a template's own errors are.
+_BETWEEN_BLOCKS = 1.2  # the variance of a sum of blocks, over the sum of their variances
+
+
+class Solution(NamedTuple):
+    """Arrays have one value for each population."""
+
+    values: Floats
+    covariance: Floats
+    null_errors: Floats  # what the error would be without that population's own sources
+    p_values: Floats
+    clouds: Floats  # the amplitude of diffuse structure in its window
+    cloud_errors: Floats
+    cloud_leaks: Floats  # what that structure would have added to the value
+    by_label: Floats  # (labels, populations): from the pairs with a photon of that label
+    deviations: Floats  # (labels, populations, blocks), whose squares sum to the variance
+
+
+def _cloud_shape(design: PairSums) -> tuple[Floats, Floats]:
+    """The sums for diffuse structure, and their uncertain part: (tiles, windows, labels, bands)."""
+    blurred, rough = np.moveaxis(design.clouds, 2, 0)
+    return blurred + _ROUGHNESS * (rough - blurred), _ROUGHNESS_ERROR * (rough - blurred)
+
+
+def _stray(design: PairSums, shape: Floats, roughness: Floats) -> Floats:
+    """The covariance between bands of what a cloud of amplitude 1 may do beside `shape`."""
+    tilt = _INDEX_ERROR * shape * np.log(design.filters.centers / design.filters.centers[1])
+    return np.outer(tilt, tilt) + np.outer(roughness, roughness) + np.diag(_BAND_ERROR * shape) ** 2
+
+
+def _least_squares(columns: Floats, covariance: Floats) -> Floats:
+    """The combinations of the bands that give each column's amplitude."""
+    scale = np.sqrt(covariance.diagonal())
+    weighted = np.linalg.solve(covariance / scale / scale[:, None], (columns / scale).T).T / scale
+    return np.asarray(np.linalg.solve(weighted @ columns.T, weighted))
+
+
+def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
+    """In each window, combine the bands so that clouds cancel. Then unmix the populations."""
+    levels, n = sums.levels, len(design.windows)
+    poisson = np.tensordot(levels**2, design.covariance, 1)
+    own = np.maximum(np.tensordot(levels, design.own, 1), 1e-300)
+    shape_by_tile, roughness_by_tile = _cloud_shape(design)
+    points, shapes, roughness = design.points.sum(axis=0), shape_by_tile.sum(axis=0), roughness_by_tile.sum(axis=0)
+    totals = sums.blocks.sum(axis=(3, 4))  # (windows, labels, bands)
+
+    n_labels, n_bands = totals.shape[1:]
+    combined = np.zeros((1 + n_labels, 2, n, n_bands))  # for all labels, then for each
+    clouds, cloud_errors, strays = np.zeros(n), np.zeros(n), np.zeros((n, n_bands, n_bands))
+    for w in range(n):
+        columns = np.stack([points[w, w], shapes[w]], axis=1)[:, : 1 + allow_clouds]
+        shape, covariance = shapes[w].sum(axis=0), poisson[w, :, w]
+        stray = _stray(design, shape, roughness[w].sum(axis=0))
+        for _ in range(4 if allow_clouds else 0):
+            gauge = _least_squares(columns.sum(axis=0), covariance)[1]
+            clouds[w] = gauge @ totals[w].sum(axis=0)
+            cloud_errors[w] = np.sqrt(gauge @ covariance @ gauge)
+            amplitude = max(clouds[w], 0)
+            gain, strays[w] = 1 + amplitude * shape / own[w], amplitude**2 * stray
+            covariance = poisson[w, :, w] * np.outer(gain, gain) + strays[w]
+        for row, chosen in enumerate([columns.sum(axis=0), *columns]):
+            if chosen[0].any():
+                combined[row, : len(chosen), w] = _least_squares(chosen, covariance)
+    bands = combined[0, 0]
+    unmix = np.linalg.inv(np.einsum("wb,wplb->wp", bands, points))
+    values = unmix @ np.einsum("wb,wlb->w", bands, totals)
+
+    def gaussian(sources: Floats) -> Floats:
+        """The covariance, if these sources and the clouds were Gaussian fields."""
+        power = np.einsum("twplb,p->twb", design.points, np.maximum(sources, 0))
+        power += shape_by_tile.sum(axis=2) * np.maximum(clouds, 0)[:, None]
+        weights = bands * (levels[:, None, None] + power / np.maximum(design.own, 1e-300))
+        between = np.einsum("twa,twavb,tvb->wv", weights, design.covariance, weights)
+        errors = np.sqrt(np.einsum("wa,wab,wb->w", bands, strays, bands))
+        return np.asarray(unmix @ (between + np.diag(errors**2)) @ unmix.T)
+
+    # Bright sources scatter more than a Gaussian field. The blocks show by how much.
+    source_shares = _shares(design.windows[:, None] ** 2 * design.sources)
+    cloud_shares = _shares((design.windows * design.noise) ** 2)
+
+    def in_blocks(row: int, labels: slice) -> tuple[Floats, Floats]:
+        """One combination's values, and how far each block lies from what they make it expect."""
+        chosen, observed = combined[row, 0], sums.blocks[:, labels].sum(axis=1)
+        response = np.einsum("wb,twplb->wpt", chosen, design.points[:, :, :, labels])
+        inverse = np.linalg.pinv(response.sum(axis=2))
+        blocks = np.einsum("wb,wbtk->wtk", chosen, observed)
+        found = inverse @ blocks.sum(axis=(1, 2))
+        blocks -= np.einsum("p,wpt,wptk->wtk", found, response, source_shares)
+        blocks -= np.einsum("w,wb,twlb,wtk->wtk", clouds, chosen, shape_by_tile[:, :, labels], cloud_shares)
+        return found, np.sqrt(_BETWEEN_BLOCKS) * inverse @ blocks.reshape(n, -1)
+
+    deviations = in_blocks(0, slice(None))[1]
+    covariance = gaussian(values)
+    stretch = np.sqrt(np.maximum(np.sum(deviations**2, axis=1) / covariance.diagonal(), 1))
+    # Of the scatter beyond that, a population's own null hypothesis keeps the others' part.
+    local = np.maximum(values, 0)[:, None] * block_sums(design.sources).reshape(n, -1)
+    others = 1 - local / np.maximum(local.sum(axis=0), 1e-300) if n > 1 else 0 * local
+    others = np.sum(others * deviations**2, axis=1) / np.maximum(np.sum(deviations**2, axis=1), 1e-300)
+    null = np.array([gaussian(values * (np.arange(n) != p))[p, p] for p in range(n)])
+    null += others * (stretch**2 - 1) * covariance.diagonal()
+
+    lattice = design.lattices[np.bincount(design.tiles.shape_of).argmax()]
+    noise = design.noise * levels[:, None, None]
+    third = [lattice.third_cumulant(bands[w], design.windows[w], noise) for w in range(n)]
+    variance = np.einsum("wa,wawb,wb->w", bands, poisson, bands)
+    skewness = np.array(third) / np.maximum(variance, 1e-300) ** 1.5
+    blind = np.array([_least_squares(points[w, w].sum(axis=0)[None], poisson[w, :, w])[0] for w in range(n)])
+    by_label = [in_blocks(1 + label, slice(label, label + 1)) for label in range(n_labels)]
+    return Solution(
+        values,
+        covariance * np.outer(stretch, stretch),
+        np.sqrt(null),
+        upper_tail(values / np.sqrt(null), skewness),
+        clouds,
+        cloud_errors,
+        clouds * np.einsum("wb,wlb->w", blind, shapes),
+        *(np.array(parts) for parts in zip(*by_label, strict=True)),
+    )
+
+
+def _shares(weights: Floats) -> Floats:
+    """Of each block in its tile."""
+    blocks = block_sums(weights)
+    return np.asarray(blocks / np.maximum(blocks.sum(axis=-1, keepdims=True), 1e-300))
+
+
+def upper_tail(sigmas: Floats, skewness: Floats) -> Floats:
+    """The chance of at least `sigmas`, for a gamma distribution of this skewness."""
+    shape = 4 / np.maximum(skewness, 1e-3) ** 2
+    tail = gammaincc(shape, np.maximum(shape + sigmas * np.sqrt(shape), 0))
+    return np.asarray(np.where(skewness > 1e-3, tail, ndtr(-sigmas)))
