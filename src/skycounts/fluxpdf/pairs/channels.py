@@ -129,8 +129,8 @@ class SmoothFit:
             for index, name in enumerate(self.densities)
         }
 
-    def photons(self, counts: Floats) -> Floats:
-        """Of each map: Poisson's fit, by reweighted least squares."""
+    def mean(self, counts: Floats) -> Floats:
+        """In each pixel: Poisson's fit, by reweighted least squares."""
         from scipy.optimize import nnls
 
         photons, mean = np.zeros(len(self.maps)), np.ones(len(counts))
@@ -141,7 +141,7 @@ class SmoothFit:
             target = np.linalg.solve(root, weighted @ counts)
             photons = nnls(root.T, target, maxiter=100 * len(root))[0]
             mean = photons @ self.maps
-        return photons
+        return np.asarray(photons @ self.maps)
 
     def influence(self, name: str, mean: Floats) -> Floats:
         """By how much one more photon in each pixel raises a population's fitted photons."""

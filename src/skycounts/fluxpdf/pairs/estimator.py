@@ -5,16 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skycounts.core.arrays import Floats, Ints
+from skycounts.core.arrays import Floats, Ints, frozen
 from skycounts.core.errors import InputError
 from skycounts.core.parallel.threads import single_threaded_blas, thread_map
 from skycounts.fluxpdf.likelihoods.joint import JointModel
 from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.fluxpdf.pairs.channels import PhotonGroup, SmoothFit, channels_of, common_pixels
 from skycounts.fluxpdf.pairs.filters import Filters
-from skycounts.fluxpdf.pairs.solve import Solution, solve
-from skycounts.fluxpdf.pairs.sums import PairSums, PlacedPhotons, Sums
+from skycounts.fluxpdf.pairs.solve import solve
+from skycounts.fluxpdf.pairs.sums import PairSums, PlacedPhotons
 from skycounts.fluxpdf.pairs.tiles import Tiles, nested_index
+from skycounts.fluxpdf.pairs.results import PairResult, correlation, summarize
+from skycounts.fluxpdf.pairs.variability import Variability, close_in_time
 from skycounts.fluxpdf.pairs.wings import in_wings
 from skycounts.sky.frames import rotate
 from skycounts.sky.maps.healpix import require_healpix
@@ -22,10 +24,51 @@ from skycounts.sky.maps.healpix import require_healpix
 _FEWEST_PHOTONS = 10  # a channel with fewer is weighted as if it had these
 _FINEST = 2**15  # the nside at which photons are placed
 _LEAST_AREA = 500  # of the region, times the square of the filter's median wavenumber
+_TIME_CELL = 2.5  # the side of the cells of pairs in time, times that wavenumber
 _MOST_ALIKE = 0.99  # the overlap of two populations' windows
 
 
 class PairEstimator:
+    """Measures the sum of S^2 of each population of a model, from pairs of photons.
+
+    S is a source's expected counts at the region's mean exposure, in all energy bins together.
+    Only the maps of the model's components are used. Their norms are fitted freely, and nothing is
+    assumed about dN/dS. Building this makes the filters, and `measure` can then take many skies.
+
+    Parameters
+    ----------
+    model
+        On a HEALPix grid, with at least one `Population`. Several energy bins are used on the
+        pixels that they all have.
+    photons
+        In groups that each have a PSF. Default: the model's own maps of counts, with their PSFs.
+    shares
+        For maps in several bins: a source's share of photons in each, by the bins' names. Default:
+        the measured shares if sources are plainly seen, and otherwise those of all the counts.
+    clouds
+        Whether to allow for diffuse structure that the templates lack. Without that, errors are
+        smaller, but right only if the background is known, as on a simulated sky.
+
+    Attributes
+    ----------
+    pixels
+        The RING numbers of the pixels in use: the region, less the wings of bright sources outside.
+
+    Examples
+    --------
+    >>> from skycounts import fluxpdf, sky
+    >>> observation = fluxpdf.Observation(
+    ...     sky.HealpixGrid(128), psf=sky.GaussianPSF("0.2 deg"), region=sky.Region(radius=15)
+    ... )
+    >>> sources = fluxpdf.Population(total_counts=6000, breaks=[10], slopes=[10, -1])
+    >>> model = fluxpdf.SkyModel(observation, {"flat": fluxpdf.Template(None, 10), "ps": sources})
+    >>> mock = model.with_counts(fluxpdf.simulate_counts(model)[0])
+    >>> found = fluxpdf.PairEstimator(mock).measure().populations["ps"]
+    >>> true = float(model.emission([]).sources[0].moment(2)[0])
+    >>> abs(found.sum_of_squares - true) < 3 * found.error, found.p_value < 1e-6
+    (True, True)
+    """
+
     def __init__(
         self,
         model: SkyModel | JointModel,
@@ -40,15 +83,19 @@ class PairEstimator:
         if not self.names:
             raise InputError("pairs need a population, whose map says where its sources lie.")
         self.grid = require_healpix(next(iter(bins.values())).observation.grid, "counting pairs")
+        self._guessed = photons is None and shares is None and len(bins) > 1
         if photons is None and shares is None:
             shares = {label: float(sky.observation.counts.sum()) + 1e-9 for label, sky in bins.items()}
         self.channels = channels_of(self.model, photons, shares or {})
-        self._binned = photons is None
+        self._shares = dict.fromkeys((channel.label for channel in self.channels), 0.0)
+        for channel in self.channels:
+            self._shares[channel.label] += channel.share
+        self._photons, self._binned = photons, photons is None
+        self._own_places = self._places(photons or [])
         self._use(common_pixels(self.model))
-        self.n_region_pixels = len(self.pixels)
+        self._n_region_pixels = len(self.pixels)
         with single_threaded_blas():
-            counts_at = self._maps_at if photons is None else self._counter(self._places(photons))
-            self._design(counts_at)
+            self._design(self._maps_at if self._binned else self._counter(self._own_places))
 
     def _use(self, pixels: Ints) -> None:
         if not len(pixels):
@@ -58,10 +105,10 @@ class PairEstimator:
 
     def _design(self, counts_at: Callable[[Ints], Floats]) -> None:
         def smooth() -> tuple[Floats, Filters]:
-            counts = counts_at(self.pixels)
+            self._counts = counts = counts_at(self.pixels)
             if not counts.any():
                 raise InputError("the region holds no photon. Check the counts and the region.")
-            means = self._fit(counts)[1]
+            means = self._fit(counts)
             background = np.maximum(means.mean(axis=1), _FEWEST_PHOTONS / len(self.pixels))
             size, nside = self.grid.pixel_size, self.grid.nside
             return means, Filters(self.channels, background, size, self._binned, nside)
@@ -79,13 +126,13 @@ class PairEstimator:
                 "and an nside of 8 or more. Widen the region, or use sharper photons."
             )
         noise = filters.importance / filters.background @ means
-        noise = np.maximum(noise, 1e-2 * noise.mean())
-        self._densities, exposure = np.zeros((len(self.names), len(noise))), 0 * noise
+        self._noise = noise = np.maximum(noise, 1e-2 * noise.mean())
+        densities, exposure = np.zeros((len(self.names), len(noise))), 0 * noise
         for channel, weight in zip(self.channels, filters.importance, strict=True):
             fit = self._fits[channel.energy_bin]
             exposure += weight * fit.exposure
-            self._densities += weight * np.array([self._density(fit, name) for name in self.names])
-        sources = self._densities * exposure**2
+            densities += weight * np.array([self._density(fit, name) for name in self.names])
+        sources = densities * exposure**2
         self._require_distinct(sources / noise)
         self._sums = PairSums(Tiles(self.grid, self.pixels, filters.side), filters, noise, sources)
 
@@ -112,7 +159,7 @@ class PairEstimator:
         rows = []
         for sky in self.model.bins.values():
             observation, whole = sky.observation, np.zeros(self.grid.size)
-            if (everywhere := observation._counts_map) is not None:
+            if (everywhere := observation.counts_map) is not None:
                 whole = np.array(observation.values_at(everywhere, np.arange(self.grid.size)))
             whole[observation.pixels] = observation.counts
             rows.append(whole[pixels])
@@ -145,12 +192,97 @@ class PairEstimator:
         starts = np.r_[0, np.cumsum(np.bincount(tile, minlength=len(tiles)))]
         return PlacedPhotons(starts, (cell % (tiles.side * cells) ** 2)[order], channel[order])
 
-    def _fit(self, counts: Floats) -> tuple[list[Floats], Floats]:
-        """The photons of each map in each channel, and their sums in each pixel."""
+    def _fit(self, counts: Floats) -> Floats:
+        """The smooth emission of each channel in each pixel."""
         fits = [self._fits[channel.energy_bin] for channel in self.channels]
-        photons = [fit.photons(row) for fit, row in zip(fits, counts, strict=True)]
-        return photons, np.array([n @ fit.maps for n, fit in zip(photons, fits, strict=True)])
+        return np.array([fit.mean(row) for fit, row in zip(fits, counts, strict=True)])
 
-    def quick(self, counts):
-        sums = self._sums.measure(counts, self._fit(counts)[1], None)
-        return solve(self._sums, sums, self.clouds), sums
+    def measure(
+        self,
+        counts: Mapping[str, ArrayLike] | ArrayLike | None = None,
+        photons: Sequence[PhotonGroup] | None = None,
+    ) -> PairResult:
+        """Measure the sky that this was built for, or another one like it.
+
+        Parameters
+        ----------
+        counts
+            Other counts in the region's pixels: an array, or one for each energy bin's name.
+        photons
+            Other photons, in groups like those that this was built with.
+        """
+        if (photons if self._binned else counts) is not None or (
+            photons is not None and len(photons) != len(self.channels)
+        ):
+            raise InputError("give counts, or as many groups of photons, as this was built with.")
+        placed = None
+        if self._binned:
+            found = self._counts if counts is None else self._given(counts)
+        else:
+            places = self._own_places if photons is None else self._places(photons)
+            found, placed = self._counter(places)(self.pixels), self._placed(places)
+        with single_threaded_blas():
+            means = self._fit(found)
+            sums = self._sums.measure(found, means, placed)
+            solution = solve(self._sums, sums, self.clouds)
+            populations = {
+                name: summarize(
+                    solution,
+                    index,
+                    self._shares,
+                    self._total(name, found, means),
+                    correlation(self._sums, sums, solution, index),
+                    self._guessed,
+                )
+                for index, name in enumerate(self.names)
+            }
+        errors = np.array([population.error for population in populations.values()])
+        scale = errors / np.sqrt(solution.covariance.diagonal())
+        covariance = frozen(solution.covariance * np.outer(scale, scale))
+        sizes = self._n_region_pixels, self._n_region_pixels - len(self.pixels), int(found.sum())
+        return PairResult(populations, covariance, *sizes)
+
+    def _given(self, counts: Mapping[str, ArrayLike] | ArrayLike) -> Floats:
+        by_bin = counts if isinstance(counts, Mapping) else dict.fromkeys([""], counts)
+        if set(by_bin) != set(self.model.bins):
+            raise InputError(f"give counts for each of the energy bins {list(self.model.bins)}.")
+        rows = []
+        for label, sky in self.model.bins.items():
+            values, size = np.asarray(by_bin[label], float), len(sky.observation)
+            if values.shape != (size,) or not ((values >= 0) & np.isfinite(values)).all():
+                raise InputError(f"give {size} counts, none negative: one for each pixel.")
+            rows.append(values[self._fits[label].places])
+        return np.array(rows)
+
+    def _total(self, name: str, counts: Floats, means: Floats) -> tuple[float, float]:
+        """The sum of S of all emission that follows a population's map, and its error."""
+        total, variance, deviations = 0.0, 0.0, np.zeros(len(self.pixels))
+        for channel, row, mean in zip(self.channels, counts, means, strict=True):
+            fit = self._fits[channel.energy_bin]
+            weights = fit.influence(name, mean) / (fit.densities[name] @ fit.exposure)
+            total, variance = total + weights @ row, variance + weights**2 @ mean
+            deviations += weights * (row - mean)
+        scatter = np.sum(self._sums.tiles.laid(deviations).sum(axis=(1, 2)) ** 2)
+        return float(total), float(np.sqrt(max(variance, scatter)))
+
+    def variability(self, seed: int = 0) -> Variability | None:
+        """Pairs that are close in time too, against those of photons with shuffled times.
+
+        Returns None unless all groups of photons have times.
+        """
+        times = [group.times for group in self._photons or () if group.times is not None]
+        if len(times) < len(self.channels):
+            return None
+        filters = self._sums.filters
+        cells = 2 ** np.rint(np.log2(self.grid.pixel_size * filters.median / _TIME_CELL))
+        nside = int(np.clip(self.grid.nside * cells, 8, _FINEST))
+        size = self.grid.pixel_size * self.grid.nside / nside
+        inside = np.array([1 - channel.psf.outside(0.6 * size) for channel in self.channels])
+        weights = inside * [channel.share for channel in self.channels] / filters.background
+        by_pixel = np.zeros(self.grid.size)
+        by_pixel[nested_index(self.grid.nside, self.grid.vectors(self.pixels))] = 1 / self._noise
+        places = np.concatenate(self._own_places)
+        weight = weights.repeat([len(x) for x in self._own_places])
+        weight *= by_pixel[places // (_FINEST // self.grid.nside) ** 2]
+        used, cell = weight > 0, places // (_FINEST // nside) ** 2
+        return close_in_time(cell[used], np.concatenate(times)[used], weight[used], size, seed)

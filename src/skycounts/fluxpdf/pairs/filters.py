@@ -16,8 +16,12 @@ from skycounts.core.arrays import Floats, Ints
 from skycounts.fluxpdf.pairs.channels import Channel
 from skycounts.fluxpdf.pairs.tiles import metric
 
-CLOUD_INDEX = 2.5  # diffuse structure has a power that falls as wavenumber^-CLOUD_INDEX
-SHAPES = POINTS, CLOUDS, ROUGH_CLOUDS, FITTED_POINTS, FITTED_NOISE = range(5)
+SHAPES = POINTS, CLOUDS, STEEP_CLOUDS, FITTED_POINTS, FITTED_NOISE = range(5)
+
+# The power of diffuse structure falls as wavenumber^-index. The differences between diffuse
+# models are the hardest case: they fall slowly, down to the resolution of the gas maps.
+_INDEX = {CLOUDS: 1.3, STEEP_CLOUDS: 3.0}
+_GAS_RESOLUTION = 0.46  # deg
 
 _WAVENUMBERS = np.r_[0, np.geomspace(1e-2, 1e3, 255)]
 _RADII = np.r_[0, np.geomspace(1e-4, 90, 1500)]
@@ -93,14 +97,9 @@ class Filters:
         self.label_of = np.array([self.labels.index(channel.label) for channel in channels])
         # (labels, layers, channels): each label's part of each layer.
         self.mixing = np.equal.outer(range(len(self.labels)), self.label_of)[:, None] * self.weights.T
-        pixel = np.exp(-((_WAVENUMBERS * pixel_size) ** 2) / 24) if self.cells > 1 else 1 + 0 * gain
-        self.transfers = np.array(
-            [
-                self.mixing @ (shares[:, None] * transforms),
-                self.mixing @ (background[:, None] * transforms),
-                self.mixing @ (background[:, None] * pixel),
-            ]
-        )
+        blur = np.exp(-(_WAVENUMBERS**2) * max(_GAS_RESOLUTION**2 - self.cell_size**2, 0) / 24)
+        points, diffuse = (self.mixing @ (x[:, None] * transforms) for x in (shares, background))
+        self.transfers = np.array([points, diffuse * blur, diffuse])
 
         self.lowest = 2 * np.pi / (self.side * pixel_size)
         n_bands = max(int(np.log(2 * self.median / self.lowest) / np.log(_BAND_RATIO)) + 2, 3)
@@ -118,7 +117,7 @@ class Filters:
         right = left.sum(axis=0)
         if shape != POINTS:  # each tile's level and slope are fitted, which takes the longest waves
             relative = np.maximum(wavenumbers / self.lowest, 1e-3)
-            right *= relative**-CLOUD_INDEX * -np.expm1(-((1.5 * relative) ** 4))
+            right *= relative ** -_INDEX[shape] * -np.expm1(-((1.5 * relative) ** 4))
         return np.asarray(left[:, :, None] * right)
 
 
@@ -157,7 +156,7 @@ class Lattice:
         lags = fft.fftfreq(size, 1 / size)
         between_pixels = fft.fftfreq(size // cells, cells / size)
         self.spread = np.maximum(1 - np.abs(lags[:, None] / cells - between_pixels), 0)
-        correlations = [fft.irfft2(self._aliased(kind)) for kind in (POINTS, CLOUDS, ROUGH_CLOUDS)]
+        correlations = [fft.irfft2(self._aliased(kind)) for kind in (POINTS, CLOUDS, STEEP_CLOUDS)]
         source = filters.transfers[POINTS][..., 0]
         flat = source[:, :, None] * source.sum(axis=0), filters.mixing * filters.background @ weights
         terms = [np.einsum("bmnxy,lmnxy->lbxy", kernels, c) for c in correlations]

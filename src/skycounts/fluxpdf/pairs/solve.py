@@ -9,10 +9,9 @@ from skycounts.core.arrays import Floats
 from skycounts.fluxpdf.pairs.sums import PairSums, Sums
 from skycounts.fluxpdf.pairs.tiles import block_sums
 
-# How far diffuse structure may stray from the assumed power law:
-_INDEX_ERROR = 0.35  # in its index,
-_BAND_ERROR = 0.15  # and from band to band. It may also be sharper than the PSF allows,
-_ROUGHNESS, _ROUGHNESS_ERROR = 0.4, 0.4  # in this share, since a template's own errors are.
+# How far diffuse structure may stray from the assumed spectrum, in parts of its amplitude:
+_STEEP_ERROR = 0.7  # towards the steep one,
+_BAND_ERROR = 0.15  # and from band to band.
 _BETWEEN_BLOCKS = 1.2  # the variance of a sum of blocks, over the sum of their variances
 
 
@@ -26,20 +25,15 @@ class Solution(NamedTuple):
     clouds: Floats  # the amplitude of diffuse structure in its window
     cloud_errors: Floats
     cloud_leaks: Floats  # what that structure would have added to the value
+    deviations: Floats  # (populations, blocks), whose squares sum to the variance
     by_label: Floats  # (labels, populations): from the pairs with a photon of that label
-    deviations: Floats  # (labels, populations, blocks), whose squares sum to the variance
+    deviations_by_label: Floats
 
 
-def _cloud_shape(design: PairSums) -> tuple[Floats, Floats]:
-    """The sums for diffuse structure, and their uncertain part: (tiles, windows, labels, bands)."""
-    blurred, rough = np.moveaxis(design.clouds, 2, 0)
-    return blurred + _ROUGHNESS * (rough - blurred), _ROUGHNESS_ERROR * (rough - blurred)
-
-
-def _stray(design: PairSums, shape: Floats, roughness: Floats) -> Floats:
-    """The covariance between bands of what a cloud of amplitude 1 may do beside `shape`."""
-    tilt = _INDEX_ERROR * shape * np.log(design.filters.centers / design.filters.centers[1])
-    return np.outer(tilt, tilt) + np.outer(roughness, roughness) + np.diag(_BAND_ERROR * shape) ** 2
+def _stray(shallow: Floats, steep: Floats) -> Floats:
+    """The covariance between bands of what clouds of amplitude 1 may add to `shallow`."""
+    change = _STEEP_ERROR * (steep * shallow[1] / steep[1] - shallow)
+    return np.outer(change, change) + np.diag(_BAND_ERROR * shallow) ** 2
 
 
 def _least_squares(columns: Floats, covariance: Floats) -> Floats:
@@ -54,23 +48,24 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
     levels, n = sums.levels, len(design.windows)
     poisson = np.tensordot(levels**2, design.covariance, 1)
     own = np.maximum(np.tensordot(levels, design.own, 1), 1e-300)
-    shape_by_tile, roughness_by_tile = _cloud_shape(design)
-    points, shapes, roughness = design.points.sum(axis=0), shape_by_tile.sum(axis=0), roughness_by_tile.sum(axis=0)
+    shape_by_tile, points = design.clouds[:, :, 0], design.points.sum(axis=0)
+    shapes, steep = shape_by_tile.sum(axis=0), design.clouds[:, :, 1].sum(axis=(0, 2))
     totals = sums.blocks.sum(axis=(3, 4))  # (windows, labels, bands)
 
     n_labels, n_bands = totals.shape[1:]
     combined = np.zeros((1 + n_labels, 2, n, n_bands))  # for all labels, then for each
-    clouds, cloud_errors, strays = np.zeros(n), np.zeros(n), np.zeros((n, n_bands, n_bands))
+    # Only the part of the clouds that stands clear of its own error adds to the errors.
+    (clouds, cloud_errors, certain), strays = np.zeros((3, n)), np.zeros((n, n_bands, n_bands))
     for w in range(n):
         columns = np.stack([points[w, w], shapes[w]], axis=1)[:, : 1 + allow_clouds]
         shape, covariance = shapes[w].sum(axis=0), poisson[w, :, w]
-        stray = _stray(design, shape, roughness[w].sum(axis=0))
+        stray = _stray(shape, steep[w])
         for _ in range(4 if allow_clouds else 0):
             gauge = _least_squares(columns.sum(axis=0), covariance)[1]
             clouds[w] = gauge @ totals[w].sum(axis=0)
             cloud_errors[w] = np.sqrt(gauge @ covariance @ gauge)
-            amplitude = max(clouds[w], 0)
-            gain, strays[w] = 1 + amplitude * shape / own[w], amplitude**2 * stray
+            certain[w] = max(clouds[w] - cloud_errors[w], 0)
+            gain, strays[w] = 1 + certain[w] * shape / own[w], certain[w] ** 2 * stray
             covariance = poisson[w, :, w] * np.outer(gain, gain) + strays[w]
         for row, chosen in enumerate([columns.sum(axis=0), *columns]):
             if chosen[0].any():
@@ -82,7 +77,7 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
     def gaussian(sources: Floats) -> Floats:
         """The covariance, if these sources and the clouds were Gaussian fields."""
         power = np.einsum("twplb,p->twb", design.points, np.maximum(sources, 0))
-        power += shape_by_tile.sum(axis=2) * np.maximum(clouds, 0)[:, None]
+        power += shape_by_tile.sum(axis=2) * certain[:, None]
         weights = bands * (levels[:, None, None] + power / np.maximum(design.own, 1e-300))
         between = np.einsum("twa,twavb,tvb->wv", weights, design.covariance, weights)
         errors = np.sqrt(np.einsum("wa,wab,wb->w", bands, strays, bands))
@@ -128,6 +123,7 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
         clouds,
         cloud_errors,
         clouds * np.einsum("wb,wlb->w", blind, shapes),
+        deviations,
         *(np.array(parts) for parts in zip(*by_label, strict=True)),
     )
 

@@ -48,7 +48,7 @@ class PairSums:
     points
         The mean sums for a sum of S^2 of 1: (tiles, windows, populations, labels, bands).
     clouds
-        The same for diffuse structure, seen through the PSF and not: (tiles, windows, 2, ...).
+        The same for diffuse structure, of a shallow and a steep spectrum: (tiles, windows, 2, ...).
     covariance
         From Poisson noise: (tiles, windows, bands, windows, bands).
     own
@@ -91,7 +91,7 @@ class PairSums:
         fitted = lags(windows[:, None] * noise * self._planes[:, at]).sum(axis=2)
         white = (sources.sum(axis=(2, 3)) / noise.sum(axis=(1, 2))).T
         lost = respond(fitted, kinds.FITTED_POINTS)[:, :, None] * white[:, None, :, None, None]
-        clouds = [respond(with_noise, kind) for kind in (kinds.CLOUDS, kinds.ROUGH_CLOUDS)]
+        clouds = [respond(with_noise, kind) for kind in (kinds.CLOUDS, kinds.STEEP_CLOUDS)]
         own = np.einsum("wtxy,c,cb->twb", windows**2 * noise, self.filters.background, lattice.own_terms, optimize=True)
 
         def in_rings(sums: Floats, profile: Floats | float) -> Floats:

@@ -1,0 +1,254 @@
+"""What pairs of photons say about each population."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skycounts.core.arrays import Floats
+from skycounts.core.display import html_summary
+from skycounts.fluxpdf.pairs.solve import Solution
+from skycounts.fluxpdf.pairs.sums import PairSums, Sums
+
+DETECTED = 0.01
+"""The p-value below which sources count as seen."""
+
+_ONE_SIDED_95 = 1.645
+_PLAIN = 4.0  # sigma: from here on, the measured spectrum replaces one that was only guessed
+_CLOUDY = 3.0  # sigma
+
+
+class Share(NamedTuple):
+    """Of a source's photons, in one energy bin."""
+
+    measured: float
+    error: float
+    assumed: float
+
+
+class Correlation(NamedTuple):
+    """The excess of pairs over those of the smooth emission, as a share of them, in rings."""
+
+    edges: Floats  # deg
+    measured: Floats
+    errors: Floats  # from Poisson noise alone
+    points: Floats  # what the fitted point sources give
+    clouds: Floats  # and the fitted diffuse structure
+
+
+@dataclass(frozen=True, eq=False)
+class PopulationPairs:
+    """One population. S is in counts at the region's mean exposure, in all bins together.
+
+    Attributes
+    ----------
+    sum_of_squares, error
+        Of S, over the sources in the region. It is unbiased, so noise can make it negative. The
+        error includes the chance of how many sources there are, and where.
+    p_value
+        The chance of so large a value without these sources.
+    total_counts, total_counts_error
+        The sum of S of all emission that follows the population's map, smooth or not.
+    cloud_sigma, cloud_leak
+        The significance of diffuse structure that the templates lack, and what it would have added
+        to `sum_of_squares` had it been taken for sources.
+    spectrum
+        For each energy bin: the `measured` share of the sources' photons, its `error`, and the share
+        that was `assumed`.
+    correlation
+        Against separation: the rings' `edges` in deg, the `measured` excess of pairs with its
+        `errors`, and the fitted `points` and `clouds`.
+    """
+
+    sum_of_squares: float
+    error: float
+    p_value: float
+    total_counts: float
+    total_counts_error: float
+    cloud_sigma: float
+    cloud_leak: float
+    spectrum: Mapping[str, Share]
+    correlation: Correlation
+
+    @property
+    def upper_limit(self) -> float:
+        """On the sum of S^2, at 95%."""
+        return max(self.sum_of_squares, 0) + _ONE_SIDED_95 * self.error
+
+    @property
+    def _has_emission(self) -> bool:
+        return self.total_counts > _ONE_SIDED_95 * self.total_counts_error
+
+    @property
+    def typical_counts(self) -> float:
+        """The S of the source that a typical photon comes from, if sources give all the emission.
+
+        It is the sum of S^2 over the sum of S. It is NaN if that emission is not seen.
+        """
+        return self.sum_of_squares / self.total_counts if self._has_emission else np.nan
+
+    @property
+    def typical_counts_error(self) -> float:
+        """From the errors of both sums."""
+        spread = np.hypot(self.error, self.typical_counts * self.total_counts_error)
+        return float(spread / self.total_counts) if self._has_emission else np.nan
+
+    @property
+    def least_sources(self) -> float:
+        """The fewest sources that the emission can be made of, at 95% or better.
+
+        For any dN/dS, N >= (sum of S)^2 / (sum of S^2). Each sum is taken at its 95% limit.
+        """
+        least = max(self.total_counts - _ONE_SIDED_95 * self.total_counts_error, 0)
+        return least**2 / self.upper_limit
+
+    def to_dict(self) -> dict[str, Any]:
+        """As in `result.json`."""
+        keys = (
+            *("sum_of_squares", "error", "p_value", "upper_limit", "total_counts"),
+            *("total_counts_error", "typical_counts", "typical_counts_error", "least_sources"),
+            *("cloud_sigma", "cloud_leak"),
+        )
+        spectrum = {label: share._asdict() for label, share in self.spectrum.items()}
+        return {key: getattr(self, key) for key in keys} | {"spectrum": spectrum}
+
+
+@dataclass(frozen=True, eq=False)
+class PairResult:
+    """What `PairEstimator.measure` returns.
+
+    Attributes
+    ----------
+    populations
+        By name.
+    covariance
+        Of their sums of S^2, in that order.
+    n_pixels, n_pixels_in_wings
+        Of the region, and those of them that were left out because a bright source outside it
+        shines in. The sums still stand for the whole region.
+    n_photons
+        That were used.
+    """
+
+    populations: Mapping[str, PopulationPairs]
+    covariance: Floats
+    n_pixels: int
+    n_pixels_in_wings: int
+    n_photons: int
+
+    @property
+    def answer(self) -> str:
+        """The result in a sentence for each population."""
+        return " ".join(_sentence(name, found) for name, found in self.populations.items())
+
+    @property
+    def notes(self) -> list[str]:
+        """What must be read along with the answer."""
+        notes = []
+        for name, found in self.populations.items():
+            if found.cloud_sigma > _CLOUDY:
+                notes.append(
+                    f"Where '{name}' lies, the counts have structure that is wider than the PSF and "
+                    f"that the templates lack ({found.cloud_sigma:.1f} sigma). It was not counted, and "
+                    f"it widens the error. It would have added {rounded(found.cloud_leak)}."
+                )
+        return notes
+
+    def to_dict(self) -> dict[str, Any]:
+        """As in `result.json`."""
+        return {
+            "n_pixels": self.n_pixels,
+            "n_pixels_in_wings": self.n_pixels_in_wings,
+            "n_photons": self.n_photons,
+            "populations": {name: found.to_dict() for name, found in self.populations.items()},
+            "covariance": self.covariance.tolist(),
+        }
+
+    def __repr__(self) -> str:
+        return f"<PairResult: {self.answer}>"
+
+    def _repr_html_(self) -> str:
+        header = "Population", "Sum of S^2", "Error", "p", "Typical S", "Least number"
+        rows = [
+            (name, x.sum_of_squares, x.error, x.p_value, x.typical_counts, x.least_sources)
+            for name, x in self.populations.items()
+        ]
+        return html_summary(self.answer, header, rows, self.notes)
+
+
+def rounded(value: float) -> str:
+    """To three digits."""
+    return f"{float(f'{value:.3g}'):,.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
+def p_text(p_value: float) -> str:
+    """Far out in the tail, the approximation says only that p is small."""
+    return "p < 1e-6" if p_value < 1e-6 else f"p = {p_value:.2g}"
+
+
+def _sentence(name: str, found: PopulationPairs) -> str:
+    seen = found.p_value < DETECTED
+    text = (
+        f"Pairs of photons show {'' if seen else 'no '}point sources in '{name}': the sum of S^2 is "
+        f"{rounded(found.sum_of_squares)} ± {rounded(found.error)} ({p_text(found.p_value)})."
+    )
+    if found.least_sources < 1:
+        return text
+    typical = (
+        f"of {rounded(found.typical_counts)} ± {found.typical_counts_error:.2g} photons"
+        if seen
+        else f"below {rounded(found.upper_limit / found.total_counts)} photons"
+    )
+    return (
+        f"{text} If sources give all of the emission with that map, there are at least "
+        f"{rounded(np.floor(found.least_sources))}, with a typical brightness {typical}."
+    )
+
+
+def correlation(design: PairSums, sums: Sums, solution: Solution, window: int) -> Correlation:
+    *points, clouds, pairs, variance, _ = design.ring_models[:, window].sum(axis=0)
+    # The square of the first layer's mean turns weighted pairs into a share of the smooth ones.
+    pairs = pairs * (design.filters.weights[:, 0] @ design.filters.background) ** 2
+    scale = np.divide(1, pairs, out=np.full(len(pairs), np.nan), where=pairs > 1e-9 * pairs.max())
+    return Correlation(
+        design.edges,
+        sums.rings[window] * scale,
+        np.sqrt(np.abs(variance)) * scale,
+        solution.values @ np.array(points) * scale,
+        solution.clouds[window] * clouds * scale,
+    )
+
+
+def summarize(
+    solution: Solution,
+    index: int,
+    shares: Mapping[str, float],
+    total: tuple[float, float],
+    rings: Correlation,
+    guessed: bool,
+) -> PopulationPairs:
+    """With `guessed` shares, a plain detection is corrected to the measured spectrum."""
+    value, error = solution.values[index], np.sqrt(solution.covariance[index, index])
+    assumed = np.array(list(shares.values()))
+    # Pairs with one photon in a bin give the sum of (S in that bin) x (S as the filter sees it).
+    parts = assumed * solution.by_label[:, index]
+    deviations = assumed[:, None] * solution.deviations_by_label[:, index]
+    whole, whole_deviations = parts.sum() or np.nan, deviations.sum(axis=0)
+    measured = parts / whole
+    errors = np.linalg.norm(deviations - measured[:, None] * whole_deviations, axis=1) / abs(whole)
+    if guessed and value > _PLAIN * solution.null_errors[index] and whole > 0:
+        gain = whole / value
+        changes = 2 * gain * whole_deviations - gain**2 * solution.deviations[index]
+        value, error = gain**2 * value, max(gain**2 * error, np.linalg.norm(changes))
+    rows = zip(measured.tolist(), errors.tolist(), assumed.tolist(), strict=True)
+    return PopulationPairs(
+        float(value),
+        float(error),
+        float(solution.p_values[index]),
+        *total,
+        float(solution.clouds[index] / (solution.cloud_errors[index] or np.inf)),
+        float(solution.cloud_leaks[index]),
+        dict(zip(shares, map(Share._make, rows), strict=True)),
+        rings,
+    )
