@@ -111,11 +111,15 @@ class SmoothFit:
     one map. Isotropic emission is always among the maps.
     """
 
-    def __init__(self, model: SkyModel, pixels: Ints) -> None:
+    def __init__(self, model: SkyModel, region: Ints, pixels: Ints) -> None:
         observation = model.observation
         self.places = np.searchsorted(observation.pixels, pixels)
         self.exposure = observation.relative_exposure[self.places]
-        self.densities = {term.name: term.density[self.places] for term in model.populations}
+        whole = np.searchsorted(observation.pixels, region)
+        self.densities = {  # as shares of the sources in `region`
+            term.name: term.density[self.places] / (term.density[whole].sum() or 1)
+            for term in model.populations
+        }
         shapes = [density * self.exposure for density in self.densities.values()]
         candidates = np.array([*model.templates[:, self.places], *shapes, self.exposure])
         candidates /= np.maximum(np.linalg.norm(candidates, axis=1, keepdims=True), 1e-300)

@@ -44,7 +44,10 @@ class PairEstimator:
         In groups that each have a PSF. Default: the model's own maps of counts, with their PSFs.
     shares
         For maps in several bins: a source's share of photons in each, by the bins' names. Default:
-        the measured shares if sources are plainly seen, and otherwise those of all the counts.
+        guessed from all the counts.
+    guessed
+        Whether the shares of the bins or groups are only a guess. If so, the sum of S^2 of sources
+        that are seen at 4 sigma is corrected to their measured spectrum.
     clouds
         Whether to allow for diffuse structure that the templates lack. Without that, errors are
         smaller, but right only if the background is known, as on a simulated sky.
@@ -75,6 +78,7 @@ class PairEstimator:
         photons: Sequence[PhotonGroup] | None = None,
         *,
         shares: Mapping[str, float] | None = None,
+        guessed: bool = False,
         clouds: bool = True,
     ) -> None:
         self.model, self.clouds = JointModel.of(model), clouds
@@ -83,7 +87,7 @@ class PairEstimator:
         if not self.names:
             raise InputError("pairs need a population, whose map says where its sources lie.")
         self.grid = require_healpix(next(iter(bins.values())).observation.grid, "counting pairs")
-        self._guessed = photons is None and shares is None and len(bins) > 1
+        self._guessed = guessed or (photons is None and shares is None)
         if photons is None and shares is None:
             shares = {label: float(sky.observation.counts.sum()) + 1e-9 for label, sky in bins.items()}
         self.channels = channels_of(self.model, photons, shares or {})
@@ -92,8 +96,8 @@ class PairEstimator:
             self._shares[channel.label] += channel.share
         self._photons, self._binned = photons, photons is None
         self._own_places = self._places(photons or [])
-        self._use(common_pixels(self.model))
-        self._n_region_pixels = len(self.pixels)
+        self._region = common_pixels(self.model)
+        self._use(self._region)
         with single_threaded_blas():
             self._design(self._maps_at if self._binned else self._counter(self._own_places))
 
@@ -101,7 +105,7 @@ class PairEstimator:
         if not len(pixels):
             raise InputError("no pixel is left for pairs. Widen the region, or mask less.")
         self.pixels = pixels
-        self._fits = {label: SmoothFit(sky, pixels) for label, sky in self.model.bins.items()}
+        self._fits = {label: SmoothFit(sky, self._region, pixels) for label, sky in self.model.bins.items()}
 
     def _design(self, counts_at: Callable[[Ints], Floats]) -> None:
         def smooth() -> tuple[Floats, Filters]:
@@ -239,7 +243,7 @@ class PairEstimator:
         errors = np.array([population.error for population in populations.values()])
         scale = errors / np.sqrt(solution.covariance.diagonal())
         covariance = frozen(solution.covariance * np.outer(scale, scale))
-        sizes = self._n_region_pixels, self._n_region_pixels - len(self.pixels), int(found.sum())
+        sizes = len(self._region), len(self._region) - len(self.pixels), int(found.sum())
         return PairResult(populations, covariance, *sizes)
 
     def _given(self, counts: Mapping[str, ArrayLike] | ArrayLike) -> Floats:

@@ -1,0 +1,1 @@
+"""`skycounts pairs`, and its calibration on mock skies."""
