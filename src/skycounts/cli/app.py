@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from skycounts import __version__
-from skycounts.cli import background, data, lat, lat_model, limits, paper
+from skycounts.cli import background, data, lat, lat_model, limits, pairs, paper
 from skycounts.cli.common import (
     ConfigFile,
     Out,
@@ -133,12 +133,18 @@ def calibrate(
 
         folder = run_folder(out, config.stem)
         with about(config):
-            wants_paper = "paper" in read_yaml(config)
-        if wants_paper:
+            keys = read_yaml(config)
+        if "paper" in keys:
             from skycounts.papers.flux_pdf.scan import run_scan
             from skycounts.papers.flux_pdf.settings import ScanConfig
 
             outcome = run_scan(ScanConfig.read(config, seed), folder, overwrite, scheduler)
+        elif "pairs" in keys:
+            from skycounts.commands.pairs.calibrate import run_calibrate_pairs
+            from skycounts.commands.pairs.settings import CalibratePairsConfig
+
+            settings = CalibratePairsConfig.read(config, seed)
+            outcome = run_calibrate_pairs(settings, folder, overwrite, scheduler)
         else:
             from skycounts.commands.fluxpdf.calibrate import run_calibrate
             from skycounts.commands.fluxpdf.settings.mocks import CalibrateConfig
@@ -149,4 +155,5 @@ def calibrate(
     show(outcome)
 
 
+app.command()(pairs.pairs)
 app.command()(background.background)

@@ -35,5 +35,10 @@ from .model.projection import mean_source_counts as mean_source_counts
 from .model.projection import smooth_emission as smooth_emission
 from .model.sky_model import SkyModel as SkyModel
 from .observation import Observation as Observation
+from .pairs.channels import PhotonGroup as PhotonGroup
+from .pairs.estimator import PairEstimator as PairEstimator
+from .pairs.results import PairResult as PairResult
+from .pairs.results import PopulationPairs as PopulationPairs
+from .pairs.variability import Variability as Variability
 from .source_fluxes import catalog_count_table as catalog_count_table
 from .source_fluxes import source_count_table as source_count_table
