@@ -24,7 +24,7 @@ from skycounts.sky.maps.healpix import require_healpix
 _FEWEST_PHOTONS = 10  # a channel with fewer is weighted as if it had these
 _FINEST = 2**15  # the nside at which photons are placed
 _LEAST_AREA = 500  # of the region, times the square of the filter's median wavenumber
-_TIME_CELL = 2.5  # the side of the cells of pairs in time, times that wavenumber
+_TIME_CELL = 1.5  # the side of the cells of pairs in time, times that wavenumber
 _MOST_ALIKE = 0.99  # the overlap of two populations' windows
 
 

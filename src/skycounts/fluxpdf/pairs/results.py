@@ -179,7 +179,7 @@ class PairResult:
 
 def rounded(value: float) -> str:
     """To three digits."""
-    return f"{float(f'{value:.3g}'):,.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
+    return f"{float(f'{value:.3g}'):,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def p_text(p_value: float) -> str:
@@ -190,7 +190,7 @@ def p_text(p_value: float) -> str:
 def _sentence(name: str, found: PopulationPairs) -> str:
     seen = found.p_value < DETECTED
     text = (
-        f"Pairs of photons show {'' if seen else 'no '}point sources in '{name}': the sum of S^2 is "
+        f"Pairs of photons show {'' if seen else 'no clear sign of '}point sources in '{name}': the sum of S^2 is "
         f"{rounded(found.sum_of_squares)} ± {rounded(found.error)} ({p_text(found.p_value)})."
     )
     if found.least_sources < 1:

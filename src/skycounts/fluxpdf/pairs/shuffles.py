@@ -2,43 +2,30 @@
 
 from typing import Any
 
-import numpy as np
-
 from skycounts.core.arrays import Floats, Ints
 from skycounts.core.kernels import kernel
 
 
 @kernel
-def shuffled_sums(
-    cells: Any, times: Floats, weights: Floats, edges: Ints, lags: Floats, shuffles: int, rng: Any
-) -> Floats:
-    """Of the weights' products, over pairs in one cell and within each lag: (1 + shuffles, lags).
+def shuffle_within(cells: Any, weights: Floats, patch_starts: Ints, uniform: Floats) -> None:
+    """Fisher and Yates, within the patch of each photon, which starts at `patch_starts`."""
+    for i in range(len(cells)):
+        j = patch_starts[i] + int(uniform[i] * (i + 1 - patch_starts[i]))
+        cells[i], cells[j], weights[i], weights[j] = cells[j], cells[i], weights[j], weights[i]
 
-    The photons between two `edges` are one patch, in order of time. A window slides along them, and
-    keeps the weight that each cell has in it.
+
+@kernel
+def sum_close_pairs(cells: Any, weights: Floats, firsts: Ints, in_window: Any) -> float:
+    """Of the weights' products, over photons i and `firsts[i]` <= j < i that share a cell.
+
+    A window slides along the photons. `in_window` starts as zeros, and keeps each cell's weight.
+    The weights are whole numbers, so that what leaves the window leaves no rounding behind.
     """
-    sums, held = np.zeros((1 + shuffles, len(lags))), np.zeros(256)
-    for patch in range(len(edges) - 1):
-        span = slice(edges[patch], edges[patch + 1])
-        cell, time, weight = cells[span].copy(), times[span], weights[span].copy()
-        before = np.empty((len(lags), len(time)), np.int64)  # where each photon's window starts
-        for lag in range(len(lags)):
-            before[lag] = np.searchsorted(time, time - lags[lag])
-        for shuffle in range(1 + shuffles):
-            for i in range(len(cell) if shuffle else 0):
-                j = int(rng.random() * (i + 1))
-                cell[i], cell[j], weight[i], weight[j] = cell[j], cell[i], weight[j], weight[i]
-            for lag in range(len(lags)):
-                held[:64], first, total = 0.0, 0, 0.0
-                for i in range(len(cell)):
-                    if before[lag, i] == i and first < i:  # the window is empty
-                        for gone in range(first, i):
-                            held[cell[gone]] = 0.0
-                        first = i
-                    while first < before[lag, i]:
-                        held[cell[first]] -= weight[first]
-                        first += 1
-                    total += weight[i] * held[cell[i]]
-                    held[cell[i]] += weight[i]
-                sums[shuffle, lag] += total
-    return sums
+    first, total = 0, 0.0
+    for i in range(len(cells)):
+        while first < firsts[i]:
+            in_window[cells[first]] -= weights[first]
+            first += 1
+        total += weights[i] * in_window[cells[i]]
+        in_window[cells[i]] += weights[i]
+    return total

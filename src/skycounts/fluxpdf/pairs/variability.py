@@ -15,7 +15,8 @@ from skycounts.core.parallel.threads import thread_map
 SHUFFLES = 99
 
 _LAGS = np.array([100, 3 * 3600, 86400, 10 * 86400, 100 * 86400], float)  # s
-_PATCH = 64  # cells
+_WIDEST_PATCH = 2.0  # deg. A patch is 8 x 8 cells if that fits, and otherwise 4 x 4
+_WEIGHT_STEPS = 2**20
 _PIECE = 2**16  # photons that share a stream of random numbers
 
 
@@ -55,20 +56,30 @@ def close_in_time(
     cells: Ints, times: Floats, weights: Floats, cell_size: float, seed: int
 ) -> Variability:
     """`cells` are the photons' NESTED pixels."""
-    from skycounts.fluxpdf.pairs.shuffles import shuffled_sums
+    from skycounts.fluxpdf.pairs.shuffles import shuffle_within, sum_close_pairs
 
-    patch, cell = np.divmod(cells, _PATCH)
-    order = np.lexsort((times, patch))
-    starts = np.r_[np.flatnonzero(np.diff(patch[order], prepend=-1)), len(order)]
-    lags = _LAGS[: max(np.searchsorted(_LAGS, np.ptp(times) / 4), 1)]
-    photons = cell[order].astype(np.uint8), times[order], weights[order]
-    firsts = np.unique(starts[:-1] // _PIECE, return_index=True)[1]
+    patch, cell = np.divmod(cells, 64 if 8 * cell_size < _WIDEST_PATCH else 16)
+    order, span = np.lexsort((times, patch)), np.ptp(times)
+    lags = _LAGS[: max(np.searchsorted(_LAGS, span / 4), 1)]
+    starts = np.flatnonzero(np.diff(patch[order], prepend=-1))
+    cuts = starts[np.unique(starts // _PIECE, return_index=True)[1]]
+    weights = np.ceil(weights * (_WEIGHT_STEPS / weights.max()))
 
-    def sums(piece: int) -> Floats:
-        edges = starts[firsts[piece] : np.r_[firsts, len(starts)][piece + 1] + 1]
-        return shuffled_sums(*photons, edges, lags, SHUFFLES, np.random.default_rng([seed, piece]))
+    def sums(job: tuple[int, Ints]) -> Floats:
+        """Of some whole patches: for the photons' own times, then for each shuffle."""
+        piece, at = job
+        rng, found = np.random.default_rng([seed, piece]), np.empty((1 + SHUFFLES, len(lags)))
+        patches, shuffled, weight = patch[at], cell[at].astype(np.uint8), weights[at]
+        patch_starts = np.searchsorted(patches, patches)
+        # The patches follow one another on one clock, too far apart to pair up.
+        clock = times[at] + np.unique(patches, return_inverse=True)[1] * (span + 2 * lags[-1])
+        firsts = [np.searchsorted(clock, clock - lag) for lag in lags]
+        for row in found:
+            row[:] = [sum_close_pairs(shuffled, weight, first, np.zeros(64)) for first in firsts]
+            shuffle_within(shuffled, weight, patch_starts, rng.random(len(at)))
+        return found
 
-    found = np.sum(thread_map(sums, range(len(firsts))), axis=0)  # the photons' own times first
+    found = np.sum(thread_map(sums, enumerate(np.split(order, cuts[1:]))), axis=0)
     found, lags = found[:, usable := found.std(axis=0) > 0], lags[usable]
     largest = np.max((found - found.mean(axis=0)) / found.std(axis=0), axis=1, initial=-np.inf)
     mean = np.where(found[1:].any(axis=0), found[1:].mean(axis=0), np.nan)
