@@ -44,24 +44,34 @@ class PhotonSky:
         return np.repeat(np.arange(len(means)), rng.poisson(means))
 
     def draw(self, rng, total=0.0, knee=1.0, flaring=0.0):
-        """The groups, and the sum of S^2 in the region. A `flaring` source shines for one day."""
-        counts = SourceCounts.of(1, [knee], [5, -0.5])
-        counts = counts.scaled(total / counts.total_counts())
-        number = float(counts.number(1e-3 * knee))
+        """The groups, and the sum of S^2 in the region. A `flaring` source shines for one day.
+
+        With a break `knee` of 0, the sources' `total` photons are smooth emission.
+        """
+        counts, glow = SourceCounts.of(1, [knee or 1], [5, -0.5]), total * (not knee) * self.density
+        counts = counts.scaled(max(total * bool(knee), 1e-9) / counts.total_counts())
+        number = float(counts.number(1e-3 * (knee or 1)))
         places = self._places(number * self.density, rng)
         brightness = counts.counts_at_rank(number * (1 - rng.random(len(places))))
         positions, groups = self._scattered(places, rng), []
-        flares = np.where(rng.random(len(places)) < flaring, rng.uniform(0, YEAR, len(places)), np.nan)
+        flares = np.where(
+            rng.random(len(places)) < flaring, rng.uniform(0, YEAR, len(places)), np.nan
+        )
         for group in self.groups:
             source = self._places(brightness * group.source_share, rng)
             share, turns = rng.random((2, len(source)))
-            thrown = GRID.displaced(positions[:, source], group.psf.containment_radius(share), turns)
-            smooth = self._scattered(self._places(self.smooth * group.smooth_share, rng), rng)
+            thrown = GRID.displaced(
+                positions[:, source], group.psf.containment_radius(share), turns
+            )
+            means = self.smooth * group.smooth_share + glow * group.source_share
+            smooth = self._scattered(self._places(means, rng), rng)
             times = rng.uniform(0, YEAR, len(source) + smooth.shape[1])
             burst = flares[source] + rng.uniform(0, 86400, len(source))
             times[: len(source)] = np.where(np.isnan(burst), times[: len(source)], burst)
             photons = np.hstack([thrown, smooth])
-            groups.append(PhotonGroup(photons, group.psf, group.source_share, label=group.label, times=times))
+            groups.append(
+                PhotonGroup(photons, group.psf, group.source_share, label=group.label, times=times)
+            )
         return groups, float(np.sum(brightness[self.inside[places]] ** 2))
 
     def model(self, *templates):

@@ -23,7 +23,9 @@ def run_calibrate_pairs(
     config: CalibratePairsConfig, out: Path, overwrite: bool = False, scheduler: str | None = None
 ) -> Outcome:
     if scheduler:
-        raise InputError("pairs take milliseconds a mock, and use no cluster. Leave out --scheduler.")
+        raise InputError(
+            "pairs take milliseconds a mock, and use no cluster. Leave out --scheduler."
+        )
     with start_run("calibrate", config, out, overwrite) as run:
         inputs = PairInputs(config.fit, config.pairs, as_maps=True)
         photons = any(band.data.photons for band in config.fit.energy_bins.values())
@@ -39,7 +41,9 @@ def run_calibrate_pairs(
             truths[name] = {"n_mocks": config.mocks, "parameters": describe_truth(truth)}
         null, rate = next(iter(mocks.values())), config.false_positive_rate
         for name, found in mocks.items():
-            truths[name]["populations"] = {key: x.summary(null[key], rate) for key, x in found.items()}
+            truths[name]["populations"] = {
+                key: x.summary(null[key], rate) for key, x in found.items()
+            }
         observed = {}
         if inputs.sky.has_counts:
             for name, real in inputs.estimator().measure().populations.items():
@@ -56,7 +60,10 @@ def _table(mocks: dict[str, dict[str, PairMocks]]) -> Table:
     names = "TRUTH", "POPULATION", "TRUE", "SUM_OF_SQUARES", "ERROR", "P_VALUE"
     return vstack(
         [
-            Table([*np.full((len(found.true), 2), (truth, population), np.int16).T, *found], names=names)
+            Table(
+                [*np.full((len(found.true), 2), (truth, population), np.int16).T, *found],
+                names=names,
+            )
             for truth, populations in enumerate(mocks.values())
             for population, found in enumerate(populations.values())
         ]

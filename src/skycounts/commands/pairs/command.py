@@ -41,7 +41,9 @@ def _fit_implies(config: PairsConfig, inputs: PairInputs, folder: Path) -> dict[
     model = inputs.sky.model(config.fit.model_lists[name])
     models = list(saved.result["models"]) if saved.result.get("command") == "fit" else []
     names, draws = model.parameters.names, np.empty((1, 0))
-    other = InputError(f"it holds no fit of the model '{name}' of this configuration. Run `fit` on it.")
+    other = InputError(
+        f"it holds no fit of the model '{name}' of this configuration. Run `fit` on it."
+    )
     if name not in models:
         raise other
     if names:

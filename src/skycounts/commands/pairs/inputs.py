@@ -75,9 +75,13 @@ class PairInputs:
         shares = {}
         for label, band in self.sky.bands.items():
             if (limits := band.band.data.band) is None:
-                raise InputError(f"a spectrum needs the energies of the bin '{label}'. Add data.energy.")
+                raise InputError(
+                    f"a spectrum needs the energies of the bin '{label}'. Add data.energy."
+                )
             energy, widths = log_quadrature(np.array(limits))
-            exposure = 1 if band.observation.exposure_map is None else band.observation.mean_exposure
+            exposure = (
+                1 if band.observation.exposure_map is None else band.observation.mean_exposure
+            )
             shares[label] = float(widths @ spectrum.density(energy) * exposure)
         return shares
 

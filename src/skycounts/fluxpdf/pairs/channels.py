@@ -61,7 +61,9 @@ class PhotonGroup:
         seconds = None if times is None else in_unit("s", times)
         if not np.isfinite(directions).all():
             raise InputError("some photon positions are not finite. Remove those photons.")
-        if seconds is not None and not (seconds.shape == directions.shape[1:] and np.isfinite(seconds).all()):
+        if seconds is not None and not (
+            seconds.shape == directions.shape[1:] and np.isfinite(seconds).all()
+        ):
             raise InputError("give one finite time for each photon.")
         self.__dict__.update(directions=directions, psf=psf, share=share, label=label)
         self.__dict__.update(energy_bin=energy_bin, times=seconds)
@@ -79,7 +81,9 @@ def channels_of(
 ) -> list[Channel]:
     """One for each group of photons or, without photons, for each energy bin's map."""
     if photons is None:
-        given = [(k, k, sky.observation.psf, shares.get(k, np.nan)) for k, sky in model.bins.items()]
+        given = [
+            (k, k, sky.observation.psf, shares.get(k, np.nan)) for k, sky in model.bins.items()
+        ]
     else:
         given = [(group.energy_bin, group.label, group.psf, group.share) for group in photons]
     total, channels = sum(share for *_, share in given), []
@@ -124,7 +128,9 @@ class SmoothFit:
         candidates = np.array([*model.templates[:, self.places], *shapes, self.exposure])
         candidates /= np.maximum(np.linalg.norm(candidates, axis=1, keepdims=True), 1e-300)
         cosines, n_templates = candidates @ candidates.T, len(model.templates)
-        alike = cosines > np.where(np.arange(len(cosines)) < n_templates, 1 - 1e-9, _SAME_MAP)[:, None]
+        alike = (
+            cosines > np.where(np.arange(len(cosines)) < n_templates, 1 - 1e-9, _SAME_MAP)[:, None]
+        )
         kept = ~np.tril(alike, -1).any(axis=1) & candidates.any(axis=1)
         self.maps = candidates[kept] / candidates[kept].sum(axis=1, keepdims=True)
         # Which maps hold each population's photons.

@@ -1,28 +1,27 @@
 """The sum of S^2 of each population, from pairs of photons."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from skycounts.core.arrays import Floats, Ints, frozen
 from skycounts.core.errors import InputError
-from skycounts.core.parallel.threads import single_threaded_blas, thread_map
+from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.fluxpdf.likelihoods.joint import JointModel
 from skycounts.fluxpdf.model.sky_model import SkyModel
 from skycounts.fluxpdf.pairs.channels import PhotonGroup, SmoothFit, channels_of, common_pixels
+from skycounts.fluxpdf.pairs.counts import FINEST, Counts, coarsened, place
 from skycounts.fluxpdf.pairs.filters import Filters
+from skycounts.fluxpdf.pairs.results import PairResult, correlation, summarize
 from skycounts.fluxpdf.pairs.solve import solve
 from skycounts.fluxpdf.pairs.sums import PairSums, PlacedPhotons
 from skycounts.fluxpdf.pairs.tiles import Tiles, nested_index
-from skycounts.fluxpdf.pairs.results import PairResult, correlation, summarize
 from skycounts.fluxpdf.pairs.variability import Variability, close_in_time
 from skycounts.fluxpdf.pairs.wings import in_wings
-from skycounts.sky.frames import rotate
 from skycounts.sky.maps.healpix import require_healpix
 
 _FEWEST_PHOTONS = 10  # a channel with fewer is weighted as if it had these
-_FINEST = 2**15  # the nside at which photons are placed
 _LEAST_AREA = 500  # of the region, times the square of the filter's median wavenumber
 _TIME_CELL = 1.5  # the side of the cells of pairs in time, times that wavenumber
 _MOST_ALIKE = 0.99  # the overlap of two populations' windows
@@ -89,27 +88,34 @@ class PairEstimator:
         self.grid = require_healpix(next(iter(bins.values())).observation.grid, "counting pairs")
         self._guessed = guessed or (photons is None and shares is None)
         if photons is None and shares is None:
-            shares = {label: float(sky.observation.counts.sum()) + 1e-9 for label, sky in bins.items()}
+            shares = {
+                label: float(sky.observation.counts.sum()) + 1e-9 for label, sky in bins.items()
+            }
         self.channels = channels_of(self.model, photons, shares or {})
         self._shares = dict.fromkeys((channel.label for channel in self.channels), 0.0)
         for channel in self.channels:
             self._shares[channel.label] += channel.share
         self._photons, self._binned = photons, photons is None
-        self._own_places = self._places(photons or [])
+        self._own_places = place(photons or [], self.grid)
         self._region = common_pixels(self.model)
         self._use(self._region)
         with single_threaded_blas():
-            self._design(self._maps_at if self._binned else self._counter(self._own_places))
+            if self._binned:
+                self._design(Counts.of_maps(self.model, self.grid))
+            else:
+                self._design(Counts.of_places(self._own_places, self.grid))
 
     def _use(self, pixels: Ints) -> None:
         if not len(pixels):
             raise InputError("no pixel is left for pairs. Widen the region, or mask less.")
         self.pixels = pixels
-        self._fits = {label: SmoothFit(sky, self._region, pixels) for label, sky in self.model.bins.items()}
+        self._fits = {
+            label: SmoothFit(sky, self._region, pixels) for label, sky in self.model.bins.items()
+        }
 
-    def _design(self, counts_at: Callable[[Ints], Floats]) -> None:
+    def _design(self, everywhere: Counts) -> None:
         def smooth() -> tuple[Floats, Filters]:
-            self._counts = counts = counts_at(self.pixels)
+            self._counts = counts = everywhere.at(self.pixels)
             if not counts.any():
                 raise InputError("the region holds no photon. Check the counts and the region.")
             means = self._fit(counts)
@@ -118,7 +124,7 @@ class PairEstimator:
             return means, Filters(self.channels, background, size, self._binned, nside)
 
         means, filters = smooth()
-        lit = in_wings(self.grid, self.pixels, counts_at, self.channels, means, filters.importance)
+        lit = in_wings(self.grid, self.pixels, everywhere, self.channels, means, filters.importance)
         if lit.any():
             self._use(self.pixels[~lit])
             means, filters = smooth()
@@ -136,7 +142,7 @@ class PairEstimator:
             fit = self._fits[channel.energy_bin]
             exposure += weight * fit.exposure
             densities += weight * np.array([self._density(fit, name) for name in self.names])
-        sources = densities * exposure**2
+        self._sources = sources = densities * exposure**2
         self._require_distinct(sources / noise)
         self._sums = PairSums(Tiles(self.grid, self.pixels, filters.side), filters, noise, sources)
 
@@ -152,44 +158,20 @@ class PairEstimator:
         overlaps = (signals / lengths[:, None]) @ (signals / lengths[:, None]).T
         values, vectors = np.linalg.eigh(overlaps)
         if values[0] < 1 - _MOST_ALIKE:
-            alike = ", ".join(f"'{n}'" for n, x in zip(self.names, vectors[:, 0], strict=True) if abs(x) > 0.1)
+            alike = ", ".join(
+                f"'{n}'" for n, x in zip(self.names, vectors[:, 0], strict=True) if abs(x) > 0.1
+            )
             raise InputError(
                 f"the populations {alike} cannot be told apart: pairs see only where sources lie, "
                 "and in this region those maps are too much alike. Leave one out, or widen the region."
             )
-
-    def _maps_at(self, pixels: Ints) -> Floats:
-        """The model's own counts: 0 outside its region, if they are not known there."""
-        rows = []
-        for sky in self.model.bins.values():
-            observation, whole = sky.observation, np.zeros(self.grid.size)
-            if (everywhere := observation.counts_map) is not None:
-                whole = np.array(observation.values_at(everywhere, np.arange(self.grid.size)))
-            whole[observation.pixels] = observation.counts
-            rows.append(whole[pixels])
-        return np.array(rows)
-
-    def _places(self, photons: Sequence[PhotonGroup]) -> list[Ints]:
-        frame = self.grid.frame
-        return thread_map(lambda g: nested_index(_FINEST, rotate(g.directions, "icrs", frame)), photons)
-
-    def _counter(self, places: Sequence[Ints]) -> Callable[[Ints], Floats]:
-        """Gives the counts (channels, pixels) in any RING pixels."""
-        nested = [place // (_FINEST // self.grid.nside) ** 2 for place in places]
-        lit = np.flatnonzero(np.bincount(np.concatenate(nested), minlength=self.grid.size))
-        slots = np.full(self.grid.size, len(lit))
-        slots[lit] = np.arange(len(lit))
-        table = np.array([np.bincount(slots[x], minlength=len(lit) + 1) for x in nested], float)
-        slots[:] = len(lit)
-        slots[self.grid.ring_index(lit, "nested")] = np.arange(len(lit))
-        return lambda pixels: table[:, slots[pixels]]
 
     def _placed(self, places: Sequence[Ints]) -> PlacedPhotons:
         tiles, cells = self._sums.tiles, self._sums.filters.cells
         tile_of = np.full(self.grid.size, len(tiles), np.min_scalar_type(len(tiles)))
         nested = nested_index(self.grid.nside, self.grid.vectors(self.pixels))
         tile_of[nested] = np.searchsorted(tiles.numbers, nested // tiles.side**2)
-        cell = np.concatenate(places) // (_FINEST // (self.grid.nside * cells)) ** 2
+        cell = coarsened(np.concatenate(places), self.grid.nside * cells)
         tile = tile_of[cell // cells**2]
         order = np.argsort(tile, kind="stable")
         channel = np.repeat(np.arange(len(places), dtype=np.int16), [len(x) for x in places])
@@ -223,8 +205,11 @@ class PairEstimator:
         if self._binned:
             found = self._counts if counts is None else self._given(counts)
         else:
-            places = self._own_places if photons is None else self._places(photons)
-            found, placed = self._counter(places)(self.pixels), self._placed(places)
+            places = self._own_places if photons is None else place(photons, self.grid)
+            found, placed = (
+                Counts.of_places(places, self.grid).at(self.pixels),
+                self._placed(places),
+            )
         with single_threaded_blas():
             means = self._fit(found)
             sums = self._sums.measure(found, means, placed)
@@ -234,7 +219,7 @@ class PairEstimator:
                     solution,
                     index,
                     self._shares,
-                    self._total(name, found, means),
+                    self._total(name, found, means, solution.values),
                     correlation(self._sums, sums, solution, index),
                     self._guessed,
                 )
@@ -258,14 +243,18 @@ class PairEstimator:
             rows.append(values[self._fits[label].places])
         return np.array(rows)
 
-    def _total(self, name: str, counts: Floats, means: Floats) -> tuple[float, float]:
+    def _total(
+        self, name: str, counts: Floats, means: Floats, squares: Floats
+    ) -> tuple[float, float]:
         """The sum of S of all emission that follows a population's map, and its error."""
-        total, variance, deviations = 0.0, 0.0, np.zeros(len(self.pixels))
+        total, variance, (deviations, per_source) = 0.0, 0.0, np.zeros((2, len(self.pixels)))
         for channel, row, mean in zip(self.channels, counts, means, strict=True):
             fit = self._fits[channel.energy_bin]
             weights = fit.influence(name, mean) / (fit.densities[name] @ fit.exposure)
             total, variance = total + weights @ row, variance + weights**2 @ mean
             deviations += weights * (row - mean)
+            per_source += weights * channel.share
+        variance += np.maximum(squares, 0) @ self._sources @ per_source**2
         scatter = np.sum(self._sums.tiles.laid(deviations).sum(axis=(1, 2)) ** 2)
         return float(total), float(np.sqrt(max(variance, scatter)))
 
@@ -279,7 +268,7 @@ class PairEstimator:
             return None
         filters = self._sums.filters
         cells = 2 ** np.rint(np.log2(self.grid.pixel_size * filters.median / _TIME_CELL))
-        nside = int(np.clip(self.grid.nside * cells, 8, _FINEST))
+        nside = int(np.clip(self.grid.nside * cells, 8, FINEST))
         size = self.grid.pixel_size * self.grid.nside / nside
         inside = np.array([1 - channel.psf.outside(0.6 * size) for channel in self.channels])
         weights = inside * [channel.share for channel in self.channels] / filters.background
@@ -287,6 +276,6 @@ class PairEstimator:
         by_pixel[nested_index(self.grid.nside, self.grid.vectors(self.pixels))] = 1 / self._noise
         places = np.concatenate(self._own_places)
         weight = weights.repeat([len(x) for x in self._own_places])
-        weight *= by_pixel[places // (_FINEST // self.grid.nside) ** 2]
-        used, cell = weight > 0, places // (_FINEST // nside) ** 2
+        weight *= by_pixel[coarsened(places, self.grid.nside)]
+        used, cell = weight > 0, coarsened(places, nside)
         return close_in_time(cell[used], np.concatenate(times)[used], weight[used], size, seed)

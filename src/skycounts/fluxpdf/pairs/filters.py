@@ -96,7 +96,9 @@ class Filters:
         self.labels = list(dict.fromkeys(channel.label for channel in channels))
         self.label_of = np.array([self.labels.index(channel.label) for channel in channels])
         # (labels, layers, channels): each label's part of each layer.
-        self.mixing = np.equal.outer(range(len(self.labels)), self.label_of)[:, None] * self.weights.T
+        self.mixing = (
+            np.equal.outer(range(len(self.labels)), self.label_of)[:, None] * self.weights.T
+        )
         blur = np.exp(-(_WAVENUMBERS**2) * max(_GAS_RESOLUTION**2 - self.cell_size**2, 0) / 24)
         points, diffuse = (self.mixing @ (x[:, None] * transforms) for x in (shares, background))
         self.transfers = np.array([points, diffuse * blur, diffuse])
@@ -108,7 +110,9 @@ class Filters:
     def bands(self, wavenumbers: Floats) -> Floats:
         """Triangles in ln(wavenumber) that sum to 1 from `lowest` up, shape (bands, ...)."""
         place = np.log(np.maximum(wavenumbers, 1e-9) / self.lowest) / np.log(_BAND_RATIO)
-        distance = np.subtract.outer(np.arange(len(self.centers)), np.minimum(place, len(self.centers) - 1))
+        distance = np.subtract.outer(
+            np.arange(len(self.centers)), np.minimum(place, len(self.centers) - 1)
+        )
         return np.asarray(np.maximum(1 - np.abs(distance), 0), np.float32)  # type: ignore[return-value]
 
     def power(self, shape: int, wavenumbers: Floats) -> Floats:
@@ -158,7 +162,10 @@ class Lattice:
         self.spread = np.maximum(1 - np.abs(lags[:, None] / cells - between_pixels), 0)
         correlations = [fft.irfft2(self._aliased(kind)) for kind in (POINTS, CLOUDS, STEEP_CLOUDS)]
         source = filters.transfers[POINTS][..., 0]
-        flat = source[:, :, None] * source.sum(axis=0), filters.mixing * filters.background @ weights
+        flat = (
+            source[:, :, None] * source.sum(axis=0),
+            filters.mixing * filters.background @ weights,
+        )
         terms = [np.einsum("bmnxy,lmnxy->lbxy", kernels, c) for c in correlations]
         terms += [np.tensordot(np.float32(f), kernels, ((1, 2), (1, 2))) / cells**2 for f in flat]
         self.responses = self._by_pixel(np.array(terms))
@@ -170,7 +177,9 @@ class Lattice:
         self.separations = filters.cell_size * np.sqrt(squares)
         self.profiles = np.array([c[:, 0, 0].sum(axis=0) for c in correlations])
         near: Ints = np.flatnonzero(np.abs(lags) <= _NEAR)
-        self._near_kernels = kernels[..., near[:, None], near].reshape(n_bands, len(source[0]), len(source[0]), -1)
+        self._near_kernels = kernels[..., near[:, None], near].reshape(
+            n_bands, len(source[0]), len(source[0]), -1
+        )
 
     def _wavenumbers(self, up: Floats, across: Floats) -> Floats:
         (a, b), (_, c) = self._metric
@@ -184,7 +193,9 @@ class Lattice:
         up, across = (self._up + folds)[:, None], self._across + folds
         windows = np.float32((np.sinc(up) * np.sinc(across)) ** 2)
         power = self._filters.power(shape, self._wavenumbers(up, across))
-        beyond = self._filters.power(shape, self._wavenumbers(np.full((1, 1), 1.5 * reach + 0.75), np.zeros(1)))
+        beyond = self._filters.power(
+            shape, self._wavenumbers(np.full((1, 1), 1.5 * reach + 0.75), np.zeros(1))
+        )
         rest = np.float32(1 - np.sum(windows, axis=(0, 1)))
         return np.asarray(np.sum(power * windows, axis=(3, 4)) + beyond * rest)
 

@@ -22,7 +22,9 @@ def implied_sums(model: JointModel, draws: Floats) -> dict[str, dict[str, Floats
         for term, counts in zip(sky.populations, sky.emission(points).sources, strict=True):
             rows = range(len(points))
             brightest = np.array([counts[row].counts_at_rank(np.ones(1))[0] for row in rows])
-            first, second = (counts.moment(n, below=brightest) * term.density[used].sum() for n in (1, 2))
+            first, second = (
+                counts.moment(n, below=brightest) * term.density[used].sum() for n in (1, 2)
+            )
             # A source's counts in one bin are in proportion to those in another.
             sums[term.name] = sums.get(term.name, 0) + np.array([first, np.sqrt(second)])
     found = {}

@@ -55,7 +55,9 @@ def measure_mocks(
                 row[0] = np.bincount(sources.sky, squares, skies)
         for sky in range(skies):
             found = estimator.measure({label: counts[sky] for label, counts in drawn.bins.items()})
-            rows[:, 1:, sky] = [(x.sum_of_squares, x.error, x.p_value) for x in found.populations.values()]
+            rows[:, 1:, sky] = [
+                (x.sum_of_squares, x.error, x.p_value) for x in found.populations.values()
+            ]
         advance(skies)
         return rows
 

@@ -95,7 +95,9 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
         blocks = np.einsum("wb,wbtk->wtk", chosen, observed)
         found = inverse @ blocks.sum(axis=(1, 2))
         blocks -= np.einsum("p,wpt,wptk->wtk", found, response, source_shares)
-        blocks -= np.einsum("w,wb,twlb,wtk->wtk", clouds, chosen, shape_by_tile[:, :, labels], cloud_shares)
+        blocks -= np.einsum(
+            "w,wb,twlb,wtk->wtk", clouds, chosen, shape_by_tile[:, :, labels], cloud_shares
+        )
         return found, np.sqrt(_BETWEEN_BLOCKS) * inverse @ blocks.reshape(n, -1)
 
     deviations = in_blocks(0, slice(None))[1]
@@ -104,7 +106,9 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
     # Of the scatter beyond that, a population's own null hypothesis keeps the others' part.
     local = np.maximum(values, 0)[:, None] * block_sums(design.sources).reshape(n, -1)
     others = 1 - local / np.maximum(local.sum(axis=0), 1e-300) if n > 1 else 0 * local
-    others = np.sum(others * deviations**2, axis=1) / np.maximum(np.sum(deviations**2, axis=1), 1e-300)
+    others = np.sum(others * deviations**2, axis=1) / np.maximum(
+        np.sum(deviations**2, axis=1), 1e-300
+    )
     null = np.array([gaussian(values * (np.arange(n) != p))[p, p] for p in range(n)])
     null += others * (stretch**2 - 1) * covariance.diagonal()
 
@@ -113,7 +117,9 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
     third = [lattice.third_cumulant(bands[w], design.windows[w], noise) for w in range(n)]
     variance = np.einsum("wa,wawb,wb->w", bands, poisson, bands)
     skewness = np.array(third) / np.maximum(variance, 1e-300) ** 1.5
-    blind = np.array([_least_squares(points[w, w].sum(axis=0)[None], poisson[w, :, w])[0] for w in range(n)])
+    blind = np.array(
+        [_least_squares(points[w, w].sum(axis=0)[None], poisson[w, :, w])[0] for w in range(n)]
+    )
     by_label = [in_blocks(1 + label, slice(label, label + 1)) for label in range(n_labels)]
     return Solution(
         values,

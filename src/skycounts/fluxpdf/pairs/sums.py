@@ -16,6 +16,7 @@ from skycounts.fluxpdf.pairs.filters import Filters, Lattice
 from skycounts.fluxpdf.pairs.tiles import BLOCKS, Tiles, block_sums, lag_sums, nested_order, sloped
 
 _BATCH = 2**15  # cells that are transformed at a time
+_QUIETER = 0.75  # between 1/2, for waves that are lost whole, and 1, for waves that are damped
 _RINGS = 14  # of the correlation against separation
 
 
@@ -63,7 +64,9 @@ class PairSums:
         self._planes = _planes(self.noise)
         self.lattices = thread_map(lambda shape: Lattice(filters, shape), tiles.shapes)
         self.edges = _ring_edges(filters)
-        self._ring_of = [np.searchsorted(self.edges, x.separations.ravel(), "right") - 1 for x in self.lattices]
+        self._ring_of = [
+            np.searchsorted(self.edges, x.separations.ravel(), "right") - 1 for x in self.lattices
+        ]
         size = max(_BATCH // (tiles.side * filters.cells) ** 2, 1)
         alike = [np.flatnonzero(tiles.shape_of == shape) for shape in range(len(tiles.shapes))]
         self._batches = [group[at] for group in alike for at in pieces(len(group), size)]
@@ -73,6 +76,10 @@ class PairSums:
         (self.points, self.clouds, self._fitted, self.covariance, self.own, self.ring_models) = (
             np.concatenate(parts)[order] for parts in expected
         )
+        # Fitting each tile's level and slope takes noise out of the longest waves.
+        kept = 1 - self._fitted.sum(axis=2) / np.maximum(self.own, 1e-300)
+        kept = np.clip(kept, 0.05, 1) ** _QUIETER
+        self.covariance *= kept[..., None, None] * kept[:, None, None]
 
     def _expect(self, at: Ints) -> tuple[Floats, ...]:
         shape = self.tiles.shape_of[at[0]]
@@ -92,19 +99,30 @@ class PairSums:
         white = (sources.sum(axis=(2, 3)) / noise.sum(axis=(1, 2))).T
         lost = respond(fitted, kinds.FITTED_POINTS)[:, :, None] * white[:, None, :, None, None]
         clouds = [respond(with_noise, kind) for kind in (kinds.CLOUDS, kinds.STEEP_CLOUDS)]
-        own = np.einsum("wtxy,c,cb->twb", windows**2 * noise, self.filters.background, lattice.own_terms, optimize=True)
+        own = np.einsum(
+            "wtxy,c,cb->twb",
+            windows**2 * noise,
+            self.filters.background,
+            lattice.own_terms,
+            optimize=True,
+        )
 
         def in_rings(sums: Floats, profile: Floats | float) -> Floats:
             profiles = np.broadcast_to(profile, lattice.separations.shape).ravel()
             chosen = np.equal.outer(np.arange(len(self.edges) - 1), self._ring_of[shape]) * profiles
-            weights = lattice.spread.T @ chosen.reshape(-1, *lattice.separations.shape) @ lattice.spread
+            weights = (
+                lattice.spread.T @ chosen.reshape(-1, *lattice.separations.shape) @ lattice.spread
+            )
             return sums @ weights.reshape(len(weights), -1).T
 
         n = np.arange(len(windows))
         rings = [
             in_rings(with_sources, lattice.profiles[kinds.POINTS]),
             in_rings(with_noise, lattice.profiles[kinds.CLOUDS])[:, :, None],
-            *(in_rings(x, 1 / cells**2)[:, :, None] for x in (with_noise, 2 * squared[:, n, n], fitted)),
+            *(
+                in_rings(x, 1 / cells**2)[:, :, None]
+                for x in (with_noise, 2 * squared[:, n, n], fitted)
+            ),
         ]
         return (
             respond(with_sources, kinds.POINTS) - lost,
@@ -134,7 +152,9 @@ class PairSums:
         filters, cells, shape = self.filters, self.filters.cells, self.tiles.shape_of[at[0]]
         lattice, side = self.lattices[shape], self.tiles.side * cells
         counts, planes = self.tiles.laid(counts, at), self._planes[:, at]
-        observed, smooth = (np.tensordot(filters.mixing, x, 1) for x in (counts, self.tiles.laid(means, at)))
+        observed, smooth = (
+            np.tensordot(filters.mixing, x, 1) for x in (counts, self.tiles.laid(means, at))
+        )
         sizes = np.einsum("jtxy,lmtxy->lmjt", planes, observed - smooth)
         smooth += np.einsum("lmjt,jtxy->lmtxy", sizes, planes) * self.noise[at]
         layers = np.float32(observed) if photons is None else self._binned(photons, at)
@@ -143,16 +163,23 @@ class PairSums:
         # Filtered light spills past the tile's edge, and counts for the block at that edge.
         nearest = np.r_[np.arange(side), np.full(side // 2, side - 1), np.zeros(side // 2, int)]
         member = np.float32(np.equal.outer(np.arange(BLOCKS), nearest * BLOCKS // side))
-        own_terms = np.equal.outer(range(len(filters.labels)), filters.label_of)[..., None] * lattice.own_terms
+        own_terms = (
+            np.equal.outer(range(len(filters.labels)), filters.label_of)[..., None]
+            * lattice.own_terms
+        )
         blocks, rings = [], []
         for window in self.windows[:, at]:
             weights = np.float32(window).repeat(cells, 1).repeat(cells, 2)
-            waves = fft.fft(fft.rfft(layers * weights, 2 * side), 2 * side, axis=-2, overwrite_x=True)
+            waves = fft.fft(
+                fft.rfft(layers * weights, 2 * side), 2 * side, axis=-2, overwrite_x=True
+            )
             matched = np.sum(waves * lattice.matched[:, None], axis=1)
             in_bands = fft.irfft2(lattice.bands[:, None] * matched.sum(axis=0))
             squares = member @ (fft.irfft2(matched)[:, None] * in_bands) @ member.T
             own = block_sums(counts * window**2)
-            blocks.append(squares.reshape(*squares.shape[:3], -1) - np.einsum("lcb,ctk->lbtk", own_terms, own))
+            blocks.append(
+                squares.reshape(*squares.shape[:3], -1) - np.einsum("lcb,ctk->lbtk", own_terms, own)
+            )
             products = fft.irfft2(np.sum(np.abs(waves[:, 0].sum(axis=0)) ** 2, axis=0)).ravel()
             ring = np.bincount(self._ring_of[shape], products, len(self.edges))[:-1]
             ring[0] -= filters.weights[:, 0] ** 2 @ own.sum(axis=(1, 2))

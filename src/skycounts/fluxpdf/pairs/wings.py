@@ -1,11 +1,12 @@
 """The pixels into which bright sources shine from behind a mask, or from outside the region."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from skycounts.core.arrays import Bools, Floats, Ints
 from skycounts.fluxpdf.pairs.channels import Channel
+from skycounts.fluxpdf.pairs.counts import Counts
 from skycounts.sky.maps.healpix import HealpixGrid
 
 _SIGNIFICANT = 5.0  # sigma, of a peak that counts as a source
@@ -17,7 +18,7 @@ _MOST_REACH = 5.0  # deg
 def in_wings(
     grid: HealpixGrid,
     pixels: Ints,
-    counts_at: Callable[[Ints], Floats],
+    everywhere: Counts,
     channels: Sequence[Channel],
     means: Floats,
     importance: Floats,
@@ -25,18 +26,17 @@ def in_wings(
     """Which of `pixels` get more than a little light from a peak of the counts outside them.
 
     The peaks are found in the counts themselves, so any mask will do and no catalogue is needed.
-    `counts_at` gives the counts (channels, pixels) anywhere, and `means` the smooth ones at `pixels`.
+    `means` are the smooth counts, shape (channels, pixels).
     """
     from scipy.spatial import KDTree
 
     size, touched = grid.pixel_size, np.zeros(len(pixels), bool)
-    outside = np.setdiff1d(np.arange(grid.size), pixels, assume_unique=True)
-    # Nothing with fewer counts than this can be a peak, which spares most of the search.
-    counts = np.nan_to_num(counts_at(outside))
     weights = importance / np.maximum(means.mean(axis=1), 1e-300)
     noise = np.sqrt(weights**2 @ means)
-    bright = weights @ counts > np.min(weights @ means + _SIGNIFICANT * noise)
-    outside, counts = outside[bright], counts[:, bright]
+    # Nothing with fewer counts than this can be a peak, which spares most of the search.
+    bright = weights @ everywhere.values > np.min(weights @ means + _SIGNIFICANT * noise)
+    bright &= ~np.isin(everywhere.pixels, pixels)
+    outside, counts = everywhere.pixels[bright], everywhere.values[:, bright]
     if not len(outside):
         return touched
     radii = [channel.psf.containment_radius(_CONTAINMENT) for channel in channels]
@@ -54,14 +54,20 @@ def in_wings(
     around = grid.pixels_at(
         grid.displaced(places[strong].T[..., None], np.array(size), np.arange(12) / 12)
     )
-    neighbours = weights @ np.nan_to_num(counts_at(around.ravel()))
-    peaks = strong[weights @ counts[:, near][:, strong] >= neighbours.reshape(around.shape).max(axis=1)]
-    close = KDTree(places[peaks]).sparse_distance_matrix(region, grid.chord(reach), output_type="ndarray")
+    neighbours = weights @ everywhere.at(around.ravel())
+    peaks = strong[
+        weights @ counts[:, near][:, strong] >= neighbours.reshape(around.shape).max(axis=1)
+    ]
+    close = KDTree(places[peaks]).sparse_distance_matrix(
+        region, grid.chord(reach), output_type="ndarray"
+    )
     # A source may lie anywhere in its pixel, so it is taken to be off its centre, and nearer.
     angle = np.degrees(close["v"])
     inner, outer = np.maximum(angle - 0.7 * size, 0), angle + 0.3 * size
     harm = np.zeros(len(pixels))
-    for channel, weight, peak, mean in zip(channels, importance, excess[:, peaks], means, strict=True):
+    for channel, weight, peak, mean in zip(
+        channels, importance, excess[:, peaks], means, strict=True
+    ):
         photons = np.maximum(peak, 0) / (1 - channel.psf.outside(size / 2.2))
         share = (channel.psf.outside(inner) - channel.psf.outside(outer)) * size**2
         light = photons[close["i"]] * share / (np.pi * (outer**2 - inner**2))

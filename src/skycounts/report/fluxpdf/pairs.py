@@ -42,11 +42,16 @@ def _interval(quantiles: Mapping[str, float]) -> str:
     return f"{middle} ({low} to {high})"
 
 
-def _population_section(name: str, found: PopulationPairs, fit: Mapping[str, Any] | None) -> Section:
+def _population_section(
+    name: str, found: PopulationPairs, fit: Mapping[str, Any] | None
+) -> Section:
     rows = {
         "sum_of_squares": ["Sum of S²", _with_error(found.sum_of_squares, found.error)],
         "total_counts": ["Sum of S", _with_error(found.total_counts, found.total_counts_error)],
-        "typical_counts": ["Typical S", _with_error(found.typical_counts, found.typical_counts_error)],
+        "typical_counts": [
+            "Typical S",
+            _with_error(found.typical_counts, found.typical_counts_error),
+        ],
         "least_sources": ["Least number of sources", rounded(np.floor(found.least_sources))],
     }
     header = ["", "From pairs", *(["From the fit of dN/dS (68%)"] if fit else [])]
@@ -74,7 +79,9 @@ def _population_section(name: str, found: PopulationPairs, fit: Mapping[str, Any
 
 
 def _duration(seconds: float) -> str:
-    unit, size = ("days", 86400) if seconds > 86400 else ("hours", 3600) if seconds > 3600 else ("s", 1)
+    unit, size = (
+        ("days", 86400) if seconds > 86400 else ("hours", 3600) if seconds > 3600 else ("s", 1)
+    )
     return f"{seconds / size:g} {unit}"
 
 
@@ -115,7 +122,10 @@ def pairs_report(
         f"{result.n_pixels_in_wings:,} were left out, because bright sources outside it shine in."
     )
     sections = [
-        *(_population_section(name, found, implied.get(name)) for name, found in populations.items()),
+        *(
+            _population_section(name, found, implied.get(name))
+            for name, found in populations.items()
+        ),
         Section("Points or clouds?", [Plot("correlation", figure, caption), used]),
         _time_section(variability),
     ]
@@ -151,11 +161,21 @@ def calibration_report(
             sentences.append(f"Against them, the data have {p_text(observed['p_value']['value'])}.")
         axes.set(xlabel="sum of S²", ylabel="mock skies")
         axes.legend(frameon=False)
-        header = "Truth", "True sum of S²", "Bias", "Scatter", "Stated error", "Within 68%", "Within 95%"
+        header = (
+            "Truth",
+            "True sum of S²",
+            "Bias",
+            "Scatter",
+            "Stated error",
+            "Within 68%",
+            "Within 95%",
+        )
         text = (
             f"A sky counts as detected if its p-value is below those of all but "
             f"{result['false_positive_rate']:.2%} of the '{null}' skies."
         )
         plot = Plot("pairs", figure, "The estimates on simulated skies.")
-        sections.append(Section(name, [TextTable((*header, "p < 0.05", "Detected"), rows), text, plot]))
+        sections.append(
+            Section(name, [TextTable((*header, "p < 0.05", "Detected"), rows), text, plot])
+        )
     return Report("Pairs of photons on mock skies", " ".join(sentences), sections, notes, True)
