@@ -20,7 +20,7 @@ SHAPES = POINTS, CLOUDS, STEEP_CLOUDS, FITTED_POINTS, FITTED_NOISE = range(5)
 
 # The power of diffuse structure falls as wavenumber^-index. The differences between diffuse
 # models are the hardest case: they fall slowly, down to the resolution of the gas maps.
-_INDEX = {CLOUDS: 1.3, STEEP_CLOUDS: 3.0}
+_INDEX = {CLOUDS: 1.1, STEEP_CLOUDS: 3.0}
 _GAS_RESOLUTION = 0.46  # deg
 
 _WAVENUMBERS = np.r_[0, np.geomspace(1e-2, 1e3, 255)]

@@ -54,7 +54,6 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
 
     n_labels, n_bands = totals.shape[1:]
     combined = np.zeros((1 + n_labels, 2, n, n_bands))  # for all labels, then for each
-    # Only the part of the clouds that stands clear of its own error adds to the errors.
     (clouds, cloud_errors, certain), strays = np.zeros((3, n)), np.zeros((n, n_bands, n_bands))
     for w in range(n):
         columns = np.stack([points[w, w], shapes[w]], axis=1)[:, : 1 + allow_clouds]
@@ -64,6 +63,7 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
             gauge = _least_squares(columns.sum(axis=0), covariance)[1]
             clouds[w] = gauge @ totals[w].sum(axis=0)
             cloud_errors[w] = np.sqrt(gauge @ covariance @ gauge)
+            # Only the part of the clouds that stands clear of its own error adds to the errors.
             certain[w] = max(clouds[w] - cloud_errors[w], 0)
             gain, strays[w] = 1 + certain[w] * shape / own[w], certain[w] ** 2 * stray
             covariance = poisson[w, :, w] * np.outer(gain, gain) + strays[w]
