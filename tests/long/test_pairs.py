@@ -13,12 +13,14 @@ from shared_data import SHARED, needs_data
 from wrong_skies import SKIES, fitted_models, maps_of, random_errors, region, template, true_sky
 
 from skycounts import fluxpdf, lat, sky
+from skycounts.commands.pairs.inputs import PairInputs
+from skycounts.commands.pairs.settings import PairsConfig
 from skycounts.emission.sources.spectral_forms import log_quadrature
 from skycounts.fluxpdf import PairEstimator, Population, Simulator, SkyModel, Template
 from skycounts.fluxpdf.model.known_sources import catalog_fluxes
 from skycounts.fluxpdf.pairs.channels import SmoothFit
 from skycounts.fluxpdf.pairs.mocks import PairMocks, measure_mocks
-from skycounts.sky.sphere import lon_lat
+from skycounts.sky.sphere import lon_lat, separation
 
 pytestmark = needs_data
 LAT = SHARED / "data/lat"
@@ -251,3 +253,131 @@ def test_unmasking_catalogue_sources_at_high_latitude(faintest_masked):
         end="",
     )
     assert rise == pytest.approx(own, rel=0.2)
+
+
+def photon_config(events, region_settings, diffuse, **photons):
+    return {
+        "data": {"photons": {"events": str(events), **photons}, "nside": 256},
+        "region": region_settings,
+        "components": {
+            "diffuse": {"diffuse": {"file": str(diffuse)}},
+            "sources": {
+                "population": "uniform",
+                "total_counts": 1,
+                "breaks": [1],
+                "slopes": [5, 0],
+            },
+        },
+    }
+
+
+@pytest.mark.parametrize("brightest", [150, 1000])
+def test_unmasking_catalogue_sources_in_km3_field(cli, tmp_path, brightest):
+    """These photons are later than the catalogue's, so each source's S is fitted to them."""
+    center, grid = SkyCoord(94.3, -7.8, unit="deg"), sky.HealpixGrid(256)
+    config = photon_config(
+        LAT / "km3-field/PH0*.fits.gz",
+        {"center": {"ra": 94.3, "dec": -7.8}, "radius": 9},
+        LAT / "diffuse/gll_iem_v07_coarse.fits.gz",
+        nominal_exposure="7e10 cm2 s",
+        caldb=str(LAT / "caldb"),
+    )
+    config["spectrum"] = {"index": 2.2}
+    catalog = sky.read_catalog(LAT / "4fgl/gll_psc_v35.fit.gz")
+    near = np.flatnonzero(sky.Cone.around(center, 9).contains(catalog.directions))
+    inputs = PairInputs((parsed := PairsConfig.parse(config)).fit, parsed)
+    groups, observation = inputs.groups(), inputs.model.bins[""].observation
+    counts, errors = fitted_counts(groups, catalog.directions[:, near])
+    point = catalog.extent[near] == 0
+
+    def measure(masked):
+        rows = near[masked]
+        chosen = sky.Catalog(("",) * len(rows), catalog.directions[:, rows], catalog.extent[rows])
+        mask = fluxpdf.catalog_mask(chosen, grid, None, radius=0.6)
+        sky.write_healpix(tmp_path / "mask.fits", grid, {"MASK": mask.values}, overwrite=True)
+        config["region"]["exclude"] = [str(tmp_path / "mask.fits")]
+        result = cli.result("pairs", config, "--overwrite")
+        return result, result["populations"]["sources"], mask
+
+    small, without, _ = measure(np.ones(len(near), bool))
+    whole, unmasked, mask = measure(~point | (counts > brightest))
+    free = mask.values[grid.nearest_pixels(catalog.directions[:, near])] == 0
+    own = np.sum((counts**2 - errors**2)[free])
+    rise = (
+        unmasked["sum_of_squares"]
+        - without["sum_of_squares"] * whole["n_pixels"] / small["n_pixels"]
+    )
+    listed = catalog_fluxes(catalog, near[free], ["1 GeV", "100 GeV"]) * observation.mean_exposure
+    print(
+        f"\n{free.sum()} of {len(near)} sources: own {own:.0f} (catalogue {np.sum(listed**2):.0f}), "
+        f"rise {rise:.0f} +- {unmasked['error']:.0f}; all masked {without['sum_of_squares']:.0f} +- "
+        f"{without['error']:.0f}; in time {small['variability']['p_value']}, "
+        f"{whole['variability']['p_value']}; brightest {np.sort(counts)[-6:].round()}",
+        end="",
+    )
+    assert abs(rise - own) < np.hypot(unmasked["error"], 0.2 * own)
+
+
+def fitted_counts(groups, positions, radius=1.2):
+    """Each source's S and its error: an unbinned fit of the PSFs and flat backgrounds around it."""
+    total, found = sum(group.share for group in groups), []
+    for position in positions.T:
+        angles = [separation(group.directions, position) for group in groups]
+        everything, caught, ratios = sum(np.sum(x < 5) for x in angles), 0, []
+        for group, angle in zip(groups, angles, strict=True):
+            r, share = angle[angle < radius], group.share / total
+            density = (group.psf.outside(r * 0.98) - group.psf.outside(r * 1.02)) / (0.08 * r**2)
+            ratios.append(share * density * radius**2 * everything / max(np.sum(angle < 5), 1))
+            caught += share * (1 - group.psf.outside(radius))
+        ratio, counts, smooth = np.concatenate(ratios), 10.0, 100.0
+        for _ in range(300):  # expectation and maximisation
+            chance = counts * ratio / (counts * ratio + smooth)
+            counts, smooth = chance.sum() / caught, len(ratio) - chance.sum()
+        slopes = np.array([ratio, np.ones(len(ratio))]) / (counts * ratio + smooth)
+        found.append((counts, np.sqrt(np.linalg.inv(slopes @ slopes.T)[0, 0])))
+    return np.transpose(found)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_it_runs_on_3fhl_gc(cli, masked):
+    folder = LAT / "3fhl-gc"
+    exposure = str(folder / "fermi-3fhl-gc-exposure-cube.fits.gz")
+    config = photon_config(
+        folder / "fermi-3fhl-gc-events.fits.gz",
+        {"radius": 3, **({"mask_sources": {"radius": 0.25}} if masked else {})},
+        folder / "gll_iem_v06_gc.fits.gz",
+        exposure=exposure,
+        psf=str(folder / "fermi-3fhl-gc-psf-cube.fits.gz"),
+        selection={"energy": ["10 GeV", "500 GeV"], "max_zenith": 105, "good_times": exposure},
+    )
+    config["data"]["nside"], config["catalog"] = 512, str(LAT / "4fgl/gll_psc_v35.fit.gz")
+    result = cli.result("pairs", config)
+    print(f"\nmasked {masked}: {result['n_photons']} photons. {result['answer']}", result["notes"])
+    assert masked or result["populations"]["sources"]["p_value"] < 1e-6
+
+
+@pytest.mark.parametrize("mask", ["3fgl", "4fgl"])
+@pytest.mark.parametrize("diffuse", SKIES)
+def test_it_runs_on_the_real_inner_galaxy(diffuse, mask):
+    observation = fluxpdf.Observation(
+        template("fermidata_counts"),
+        psf=band_psf(),
+        exposure=template("fermidata_exposure"),
+        region=sky.Region(
+            radius=25, min_abs_latitude=2, exclude=[template(f"fermidata_pscmask_{mask}")]
+        ),
+    )
+    components = {name: Template(values) for name, values in maps_of(diffuse).items()}
+    for name, file in ("disk", "dsk_z0p3"), ("bulge", "nfw_g1p2"):
+        components[name] = Population(
+            template(f"template_{file}"), total_counts=1, breaks=[1], slopes=[5, 0]
+        )
+    found = PairEstimator(SkyModel(observation, components)).measure()
+    print(f"\n{diffuse}, {mask}, {found.n_pixels_in_wings} pixels in wings:", end="")
+    for name, x in found.populations.items():
+        print(
+            f" {name} {x.sum_of_squares:.0f} +- {x.error:.0f}, p {x.p_value:.2g}, clouds "
+            f"{x.cloud_sigma:.1f}, photons {x.total_counts:.0f}, N > {x.least_sources:.0f};",
+            end="",
+        )
+    assert all(0 < population.error < 1e5 for population in found.populations.values())

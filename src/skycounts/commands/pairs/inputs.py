@@ -48,7 +48,7 @@ class PairInputs:
 
     def estimator(self, model: JointModel | None = None) -> PairEstimator:
         """For the configured counts, or those of `model`."""
-        photons, shares = (self._groups(), None) if self.from_photons else (None, self._shares())
+        photons, shares = (self.groups(), None) if self.from_photons else (None, self._shares())
         return PairEstimator(
             model or self.model,
             photons,
@@ -57,7 +57,7 @@ class PairInputs:
             clouds=self._settings.clouds,
         )
 
-    def _groups(self) -> list[PhotonGroup]:
+    def groups(self) -> list[PhotonGroup]:
         from skycounts.commands.pairs.photons import photon_groups
 
         groups = []

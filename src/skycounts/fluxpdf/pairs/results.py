@@ -201,8 +201,8 @@ def _sentence(name: str, found: PopulationPairs) -> str:
         else f"below {rounded(found.upper_limit / found.total_counts)} photons"
     )
     return (
-        f"{text} If sources give all of the emission with that map, there are at least "
-        f"{rounded(np.floor(found.least_sources))}, with a typical brightness {typical}."
+        f"{text} If sources give all {rounded(found.total_counts)} photons that follow that map, there "
+        f"are at least {rounded(np.floor(found.least_sources))}, with a typical brightness {typical}."
     )
 
 

@@ -81,7 +81,9 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
         weights = bands * (levels[:, None, None] + power / np.maximum(design.own, 1e-300))
         between = np.einsum("twa,twavb,tvb->wv", weights, design.covariance, weights)
         errors = np.sqrt(np.einsum("wa,wab,wb->w", bands, strays, bands))
-        return np.asarray(unmix @ (between + np.diag(errors**2)) @ unmix.T)
+        # Windows share their clouds as far as they share their noise.
+        errors /= np.sqrt(between.diagonal())
+        return np.asarray(unmix @ (between * (1 + np.outer(errors, errors))) @ unmix.T)
 
     # Bright sources scatter more than a Gaussian field. The blocks show by how much.
     source_shares = _shares(design.windows[:, None] ** 2 * design.sources)
