@@ -201,11 +201,13 @@ def test_photons_see_fainter_sources_than_pixel_counts():
     rise = some[..., 2].mean(axis=0) - none[..., 2].mean(axis=0)
     pair_breaks = knee * (thresholds - none[..., 2].mean(axis=0)) / rise
     print(
-        f"\n{known.measure().n_photons} photons, gain {gain:.2f}; errors: pixels {pixel_error:.0f}, "
-        f"pairs {error:.0f} (scatter {scatter:.0f}), with clouds {default:.0f}, wrong "
-        f"{none[:, 1, 1].mean() / gain**2:.0f}; breaks: pixels {pixel_breaks}, pairs {pair_breaks}; "
-        f"sigma without sources {none[..., 2].mean(axis=0)} +- {none[..., 2].std(axis=0)}; "
+        f"\n{known.measure().n_photons} photons, gain {gain:.2f}",
+        f"errors: pixels {pixel_error:.0f}, pairs {error:.0f} (scatter {scatter:.0f})",
+        f"with clouds {default:.0f}, wrong {none[:, 1, 1].mean() / gain**2:.0f}",
+        f"breaks: pixels {np.round(pixel_breaks, 2)}, pairs {pair_breaks.round(2)}",
+        f"sigma without sources {none[..., 2].mean(axis=0)} +- {none[..., 2].std(axis=0)}",
         f"recovered {some[..., 0].mean(axis=0) / gain**2 / per_break / knee}",
+        sep="; ",
         end="",
     )
     assert max(error, scatter) <= pixel_error / 4
@@ -309,10 +311,11 @@ def test_unmasking_catalogue_sources_in_km3_field(cli, tmp_path, brightest):
     )
     listed = catalog_fluxes(catalog, near[free], ["1 GeV", "100 GeV"]) * observation.mean_exposure
     print(
-        f"\n{free.sum()} of {len(near)} sources: own {own:.0f} (catalogue {np.sum(listed**2):.0f}), "
-        f"rise {rise:.0f} +- {unmasked['error']:.0f}; all masked {without['sum_of_squares']:.0f} +- "
-        f"{without['error']:.0f}; in time {small['variability']['p_value']}, "
-        f"{whole['variability']['p_value']}; brightest {np.sort(counts)[-6:].round()}",
+        f"\n{free.sum()} sources: own {own:.0f} (catalogue {np.sum(listed**2):.0f})",
+        f"rise {rise:.0f} +- {unmasked['error']:.0f}",
+        f"all masked {without['sum_of_squares']:.0f} +- {without['error']:.0f}",
+        f"in time {small['variability']['p_value']}, {whole['variability']['p_value']}",
+        sep="; ",
         end="",
     )
     assert abs(rise - own) < np.hypot(unmasked["error"], 0.2 * own)

@@ -52,4 +52,4 @@ class PairsConfig(PairSettings, Config):
 
 class CalibratePairsConfig(CalibrateConfig):
     pairs: Annotated[PairSettings, BeforeValidator(lambda value: {} if value is True else value)]
-    """Calibrate pairs of photons, in place of the Bayes factor. `true` is short for the defaults."""
+    """Calibrate pairs, in place of the Bayes factor. `true` is short for the defaults."""

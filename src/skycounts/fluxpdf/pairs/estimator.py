@@ -132,8 +132,8 @@ class PairEstimator:
         if area * filters.median**2 < _LEAST_AREA or self.grid.nside < 8:
             raise InputError(
                 f"the region, of {area:.3g} deg2 in {len(self.pixels)} pixels, is too small for "
-                f"this PSF and these pixels. Pairs need {_LEAST_AREA / filters.median**2:.3g} deg2, "
-                "and an nside of 8 or more. Widen the region, or use sharper photons."
+                f"this PSF and these pixels. Pairs need {_LEAST_AREA / filters.median**2:.3g} "
+                "deg2, and an nside of 8 or more. Widen the region, or use sharper photons."
             )
         noise = filters.importance / filters.background @ means
         self._noise = noise = np.maximum(noise, 1e-2 * noise.mean())
@@ -163,7 +163,8 @@ class PairEstimator:
             )
             raise InputError(
                 f"the populations {alike} cannot be told apart: pairs see only where sources lie, "
-                "and in this region those maps are too much alike. Leave one out, or widen the region."
+                "and in this region those maps are too much alike. Leave one out, or widen the "
+                "region."
             )
 
     def _placed(self, places: Sequence[Ints]) -> PlacedPhotons:

@@ -113,7 +113,7 @@ class Filters:
         distance = np.subtract.outer(
             np.arange(len(self.centers)), np.minimum(place, len(self.centers) - 1)
         )
-        return np.asarray(np.maximum(1 - np.abs(distance), 0), np.float32)  # type: ignore[return-value]
+        return np.asarray(np.maximum(1 - np.abs(distance), 0), np.float32)
 
     def power(self, shape: int, wavenumbers: Floats) -> Floats:
         """Between each label's layers and the whole layers, shape (labels, layers, layers, ...)."""

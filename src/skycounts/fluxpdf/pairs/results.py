@@ -54,8 +54,8 @@ class PopulationPairs:
         The significance of diffuse structure that the templates lack, and what it would have added
         to `sum_of_squares` had it been taken for sources.
     spectrum
-        For each energy bin: the `measured` share of the sources' photons, its `error`, and the share
-        that was `assumed`.
+        For each energy bin: the `measured` share of the sources' photons, its `error`, and the
+        share that was `assumed`.
     correlation
         Against separation: the rings' `edges` in deg, the `measured` excess of pairs with its
         `errors`, and the fitted `points` and `clouds`.
@@ -149,9 +149,9 @@ class PairResult:
         for name, found in self.populations.items():
             if found.cloud_sigma > _CLOUDY:
                 notes.append(
-                    f"Where '{name}' lies, the counts have structure that is wider than the PSF and "
-                    f"that the templates lack ({found.cloud_sigma:.1f} sigma). It was not counted, and "
-                    f"it widens the error. It would have added {rounded(found.cloud_leak)}."
+                    f"Where '{name}' lies, the counts have structure that is wider than the PSF "
+                    f"and that the templates lack ({found.cloud_sigma:.1f} sigma). It was not "
+                    f"counted. Taken for sources, it would add {rounded(found.cloud_leak)}."
                 )
         return notes
 
@@ -190,19 +190,21 @@ def p_text(p_value: float) -> str:
 def _sentence(name: str, found: PopulationPairs) -> str:
     seen = found.p_value < DETECTED
     text = (
-        f"Pairs of photons show {'' if seen else 'no clear sign of '}point sources in '{name}': the sum of S^2 is "
-        f"{rounded(found.sum_of_squares)} ± {rounded(found.error)} ({p_text(found.p_value)})."
+        f"Pairs of photons show {'' if seen else 'no clear sign of '}point sources in '{name}': "
+        f"the sum of S^2 is {rounded(found.sum_of_squares)} ± {rounded(found.error)} "
+        f"({p_text(found.p_value)})."
     )
     if found.least_sources < 1:
         return text
     typical = (
-        f"of {rounded(found.typical_counts)} ± {found.typical_counts_error:.2g} photons"
+        f"of {rounded(found.typical_counts)} ± {rounded(found.typical_counts_error)}"
         if seen
-        else f"below {rounded(found.upper_limit / found.total_counts)} photons"
+        else f"below {rounded(found.upper_limit / found.total_counts)}"
     )
     return (
-        f"{text} If sources give all {rounded(found.total_counts)} photons that follow that map, there "
-        f"are at least {rounded(np.floor(found.least_sources))}, with a typical brightness {typical}."
+        f"{text} If sources give all {rounded(found.total_counts)} photons that follow that map, "
+        f"there are at least {rounded(np.floor(found.least_sources))}, with a typical brightness "
+        f"{typical} photons."
     )
 
 

@@ -33,7 +33,7 @@ class Solution(NamedTuple):
 def _stray(shallow: Floats, steep: Floats) -> Floats:
     """The covariance between bands of what clouds of amplitude 1 may add to `shallow`."""
     change = _STEEP_ERROR * (steep * shallow[1] / steep[1] - shallow)
-    return np.outer(change, change) + np.diag(_BAND_ERROR * shallow) ** 2
+    return np.asarray(np.outer(change, change) + np.diag(_BAND_ERROR * shallow) ** 2)
 
 
 def _least_squares(columns: Floats, covariance: Floats) -> Floats:

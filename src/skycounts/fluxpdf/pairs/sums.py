@@ -113,7 +113,7 @@ class PairSums:
             weights = (
                 lattice.spread.T @ chosen.reshape(-1, *lattice.separations.shape) @ lattice.spread
             )
-            return sums @ weights.reshape(len(weights), -1).T
+            return np.asarray(sums @ weights.reshape(len(weights), -1).T)
 
         n = np.arange(len(windows))
         rings = [
@@ -198,7 +198,7 @@ class PairSums:
             for layer, weights in enumerate(filters.weights.T):
                 sums = np.bincount(cell, weights[channel], n_labels * side**2)
                 layers[:, layer, index] = sums.reshape(n_labels, -1)[:, order]
-        return layers  # type: ignore[return-value]
+        return layers
 
 
 def _planes(noise: Floats) -> Floats:

@@ -92,8 +92,9 @@ def _time_section(variability: Variability | None) -> Section:
     table = [(_duration(lag), f"{ratio:.3f} ± {error:.3f}") for lag, ratio, error in rows]
     text = (
         f"Pairs in one cell of {variability.cell_size:.2g} deg are counted again with shuffled "
-        f"times. An excess means variable sources. At any of these lags, p = {variability.p_value:.2g}; "
-        "the least possible is 0.01. The Sun and the Moon count too, where they cross the region."
+        f"times. An excess means variable sources. At any of these lags, "
+        f"{p_text(variability.p_value)}; the least possible is 0.01. The Sun and the Moon count "
+        "too, where they cross the region."
     )
     header = "Closer than", "Pairs, over those with shuffled times"
     return Section("Pairs in time", [text, TextTable(header, table), _OUT_OF_REACH])
