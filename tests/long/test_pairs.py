@@ -347,7 +347,11 @@ def test_it_runs_on_3fhl_gc(cli, masked):
     exposure = str(folder / "fermi-3fhl-gc-exposure-cube.fits.gz")
     config = photon_config(
         folder / "fermi-3fhl-gc-events.fits.gz",
-        {"radius": 3, **({"mask_sources": {"radius": 0.25}} if masked else {})},
+        {
+            "radius": 4.5,
+            "latitude": [-2.5, 2.5],
+            **({"mask_sources": {"radius": 0.25}} if masked else {}),
+        },
         folder / "gll_iem_v06_gc.fits.gz",
         exposure=exposure,
         psf=str(folder / "fermi-3fhl-gc-psf-cube.fits.gz"),
