@@ -284,7 +284,6 @@ def test_unmasking_catalogue_sources_in_km3_field(cli, tmp_path, brightest):
         nominal_exposure="7e10 cm2 s",
         caldb=str(LAT / "caldb"),
     )
-    config["spectrum"] = {"index": 2.2}
     catalog = sky.read_catalog(LAT / "4fgl/gll_psc_v35.fit.gz")
     near = np.flatnonzero(sky.Cone.around(center, 9).contains(catalog.directions))
     inputs = PairInputs((parsed := PairsConfig.parse(config)).fit, parsed)

@@ -152,7 +152,9 @@ def test_energy_bins_give_the_spectrum_and_correct_a_guessed_one():
     share = PairEstimator(one_sky(model)).measure().populations["ps"].spectrum["high"]
     assert share.measured == pytest.approx(0.6, abs=3 * share.error)
     assert share.error < 0.03
-    assert share.assumed < 0.45
+    assert share.assumed == pytest.approx(0.6, abs=0.05)
+    wrong = PairEstimator(one_sky(model), shares={"low": 4, "high": 1}).measure()
+    assert "not the one that was assumed" in wrong.notes[-1]
 
 
 @pytest.fixture(scope="module")
@@ -170,6 +172,22 @@ def test_photons_give_the_true_sum_of_squares_and_spectrum(field):
     shares, errors, _ = np.transpose([x.spectrum["high"] for x in found])
     assert shares.mean() == pytest.approx(0.3, abs=3 * errors.mean() / np.sqrt(len(errors)))
     assert errors.mean() < 0.08
+
+
+def test_a_guessed_spectrum_that_is_too_hard_does_not_hide_sources(field):
+    rng, ratios = np.random.default_rng(2), []
+    for _ in range(3):
+        photons, _ = field.draw(rng, 20000, 25)
+        hard = [
+            PhotonGroup(x.directions, x.psf, x.share * (1 + 3 * (x.label == "high")), label=x.label)
+            for x in photons
+        ]
+        right, guessed = (
+            PairEstimator(field.model(), groups, guessed=groups is hard).measure().populations
+            for groups in (photons, hard)
+        )
+        ratios.append(guessed["sources"].sum_of_squares / right["sources"].sum_of_squares)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.15)  # it is 0.25 if the guess stands
 
 
 @pytest.mark.slow

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from astropy.table import Table, vstack
 
+from skycounts.commands.pairs.implied import implied_sums
 from skycounts.commands.pairs.inputs import PairInputs
 from skycounts.commands.pairs.settings import PairsConfig
 from skycounts.commands.run import Outcome, start_run
 from skycounts.core.errors import InputError, about
 from skycounts.core.progress import progress
 from skycounts.core.runs.reader import read_run
-from skycounts.fluxpdf.pairs.implied import implied_sums
 from skycounts.fluxpdf.pairs.results import PairResult
 from skycounts.inference.posterior import summarize
 from skycounts.report.fluxpdf.pairs import pairs_report

@@ -47,9 +47,9 @@ def photon_groups(
     labels = [f"{a:.3g}-{b:.3g} GeV" for a, b in pairwise(gev)] if points else [label]
 
     instruments, groups = _by_type(files.instrument(cone), photons, files.caldb), []
-    times, types = photons.time, photons.event_type
+    times = photons.time
     for bit, instrument in instruments.items():
-        [of_type] = np.nonzero((types & bit != 0) | (len(instruments) == 1))
+        of_type = np.flatnonzero(photons.event_type & bit if len(instruments) > 1 else step + 1)
         for index in range(len(edges) - 1):
             energy, widths = log_quadrature(edges[index : index + 2])
             exposure = instrument.exposure(places, energy)

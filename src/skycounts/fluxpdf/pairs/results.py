@@ -9,13 +9,13 @@ import numpy as np
 from skycounts.core.arrays import Floats
 from skycounts.core.display import html_summary
 from skycounts.fluxpdf.pairs.solve import Solution
+from skycounts.fluxpdf.pairs.spectra import measured_spectrum
 from skycounts.fluxpdf.pairs.sums import PairSums, Sums
 
 DETECTED = 0.01
 """The p-value below which sources count as seen."""
 
 _ONE_SIDED_95 = 1.645
-_PLAIN = 4.0  # sigma: from here on, the measured spectrum replaces one that was only guessed
 _CLOUDY = 3.0  # sigma
 
 
@@ -129,6 +129,8 @@ class PairResult:
         shines in. The sums still stand for the whole region.
     n_photons
         That were used.
+    spectrum_fits
+        False if the sources' measured spectrum refutes the one that was used.
     """
 
     populations: Mapping[str, PopulationPairs]
@@ -136,6 +138,7 @@ class PairResult:
     n_pixels: int
     n_pixels_in_wings: int
     n_photons: int
+    spectrum_fits: bool
 
     @property
     def answer(self) -> str:
@@ -153,6 +156,11 @@ class PairResult:
                     f"and that the templates lack ({found.cloud_sigma:.1f} sigma). It was not "
                     f"counted. Taken for sources, it would add {rounded(found.cloud_leak)}."
                 )
+        if not self.spectrum_fits:
+            notes.append(
+                "The sources' measured spectrum is not the one that was assumed, which biases the "
+                "sum of S^2. Give a spectrum that fits, or none."
+            )
         return notes
 
     def to_dict(self) -> dict[str, Any]:
@@ -228,22 +236,14 @@ def summarize(
     shares: Mapping[str, float],
     total: tuple[float, float],
     rings: Correlation,
-    guessed: bool,
+    adapted: bool,
 ) -> PopulationPairs:
-    """With `guessed` shares, a plain detection is corrected to the measured spectrum."""
+    """If the shares were `adapted` to these photons, their errors add to that of the sum."""
     value, error = solution.values[index], np.sqrt(solution.covariance[index, index])
-    assumed = np.array(list(shares.values()))
-    # Pairs with one photon in a bin give the sum of (S in that bin) x (S as the filter sees it).
-    parts = assumed * solution.by_label[:, index]
-    deviations = assumed[:, None] * solution.deviations_by_label[:, index]
-    whole, whole_deviations = parts.sum() or np.nan, deviations.sum(axis=0)
-    measured = parts / whole
-    errors = np.linalg.norm(deviations - measured[:, None] * whole_deviations, axis=1) / abs(whole)
-    if guessed and value > _PLAIN * solution.null_errors[index] and whole > 0:
-        gain = whole / value
-        changes = 2 * gain * whole_deviations - gain**2 * solution.deviations[index]
-        value, error = gain**2 * value, max(gain**2 * error, np.linalg.norm(changes))
-    rows = zip(measured.tolist(), errors.tolist(), assumed.tolist(), strict=True)
+    spectrum = measured_spectrum(solution, index, shares)
+    if adapted and spectrum.plain:
+        error = max(error, spectrum.error)
+    rows = zip(spectrum.shares.tolist(), spectrum.errors.tolist(), shares.values(), strict=True)
     return PopulationPairs(
         float(value),
         float(error),

@@ -24,7 +24,7 @@ def draw_correlation(axes: Axes, found: PopulationPairs) -> None:
     edges, measured, errors, points, clouds = found.correlation
     middle = np.r_[0, (edges[1:-1] + edges[2:]) / 2]
     axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.plot(middle, 100 * points, color=color(1), label="point sources, through the PSF")
+    axes.plot(middle, 100 * points, color=color(1), label="point sources of all populations")
     if clouds[np.isfinite(clouds)].any():
         axes.plot(middle, 100 * clouds, color=color(2), linestyle="--", label="wider structure")
         axes.plot(middle, 100 * (points + clouds), color=color(0), label="both")
@@ -54,6 +54,8 @@ def _population_section(
         ],
         "least_sources": ["Least number of sources", rounded(np.floor(found.least_sources))],
     }
+    if found.p_value >= DETECTED and np.isfinite(found.typical_counts):
+        rows["typical_counts"][1] = f"below {rounded(found.upper_limit / found.total_counts)}"
     header = ["", "From pairs", *(["From the fit of dN/dS (68%)"] if fit else [])]
     table = [row + ([_interval(fit[key])] if fit else []) for key, row in rows.items()]
     text = (
