@@ -27,7 +27,8 @@ def run_pairs(config: PairsConfig, out: Path, overwrite: bool = False) -> Outcom
             estimator = inputs.estimator()
             found, variability = estimator.measure(), estimator.variability(config.seed)
         run.write_table("correlation.ecsv", _correlation_table(found))
-        result = found.to_dict() | {"model": inputs.model_name, "from_photons": inputs.from_photons}
+        result = found.to_dict()
+        result.update(model=inputs.model_name, from_photons=inputs.from_photons)
         for name, sums in implied.items():
             result["populations"][name]["fit"] = sums
         if variability:

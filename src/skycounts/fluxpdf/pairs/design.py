@@ -136,6 +136,6 @@ class Design:
             weight = channel.share / background * (1 - channel.psf.outside(0.6 * size))
             [used] = np.nonzero(weights := weight * by_pixel[coarsened(place, grid.nside)])
             columns.append((coarsened(place[used], nside), time[used], weights[used]))
-        cell, time, weight = map(np.concatenate, zip(*columns, strict=True))
+        cell, moment, chance = map(np.concatenate, zip(*columns, strict=True))
         del columns
-        return close_in_time(cell, time, weight, size, seed)
+        return close_in_time(cell, moment, chance, size, seed)

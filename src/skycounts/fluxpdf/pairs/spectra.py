@@ -34,7 +34,7 @@ def measured_spectrum(
     changes = 2 * gain * whole_deviations - gain**2 * solution.deviations[index]
     error = max(gain**2 * np.sqrt(solution.covariance[index, index]), np.linalg.norm(changes))
     plain = bool(value > _PLAIN * solution.null_errors[index] and whole > 0)
-    return MeasuredSpectrum(measured, errors, plain, error)
+    return MeasuredSpectrum(measured, errors, plain, float(error))
 
 
 def better_shares(
