@@ -115,7 +115,7 @@ class Design:
             total, variance = total + weights @ row, variance + weights**2 @ mean
             deviations += weights * (row - mean)
             per_source += weights * channel.share
-        variance += np.maximum(squares, 0) @ self.sources @ per_source**2
+        variance += float(np.maximum(squares, 0) @ self.sources @ per_source**2)
         scatter = np.sum(self.sums.tiles.laid(deviations).sum(axis=(1, 2)) ** 2)
         return float(total), float(np.sqrt(max(variance, scatter)))
 
