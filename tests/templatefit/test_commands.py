@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -403,6 +404,13 @@ def test_a_counts_cube_gives_what_its_photons_give(cli, config, sky_folder):
     shutil.rmtree(cli.out)
     error = cli.error("lat model", model | {"data": data, "selection": {"max_zenith": 80}})
     assert "cannot be applied to a cube" in error
+    holed = read_cube("counts.fits")
+    values = 50 + holed.values
+    values[:, :, : values.shape[2] // 4] = 0
+    sky.write_cube("holed.fits", replace(holed, values=values, simulated=False))
+    model["data"] = data | {"cube": "holed.fits"}
+    assert "selection.complete: true" in cli.error("lat model", model)
+    assert cli.result("lat model", model | {"selection": {"complete": True}})["observed"]
 
 
 def test_a_fermipy_configuration_is_translated(cli, fermipy, sky_folder):

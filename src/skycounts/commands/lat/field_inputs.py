@@ -138,7 +138,7 @@ class ConfiguredField:
     def _open(self, group: _Group) -> Observation:
         selection, energy = group.selection, self._range_of(group)
         if cube := group.cube:
-            usual = Selection(energy=selection.energy * u.MeV)
+            usual = Selection(energy=selection.energy * u.MeV, complete=selection.complete)
             cuts = [key for key, value in selection if value != getattr(usual, key)]
             if cuts or self.config.photon_radius:
                 key = f"selection.{cuts[0]}" if cuts else "photon_radius"
