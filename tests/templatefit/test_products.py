@@ -215,7 +215,7 @@ def test_a_source_that_is_not_there_has_no_position_and_no_size(fit):
     row, column = np.argwhere(ts == 0)[0] + 10
     ghost = fit.add(power_law("ghost", Point.at(GRID.directions[:, row, column])))
     place, size = localize(ghost, "ghost"), measure_extension(ghost, "ghost", max_radius=0.3)
-    assert "fluctuation" in place.notes[0] and size.upper_limit == np.inf
+    assert place.offset == 0 and np.isnan(place.radius_95) and size.upper_limit == np.inf
     assert "not confined" in str(size)
 
 

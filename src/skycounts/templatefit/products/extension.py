@@ -14,6 +14,7 @@ from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.core.units import QuantityLike, degrees, strip_units
 from skycounts.emission.sources.source import Source
 from skycounts.templatefit.products.shape_fit import (
+    LEAST_TS,
     stand_in_notes,
     without_stand_ins,
 )
@@ -45,7 +46,8 @@ class Extension:
         The two-sided 95% interval. For it and for the limit, the likelihood is integrated over the
         centre: a fitted centre follows the photons, and makes a faint source look small.
     upper_limit
-        On the radius, one-sided at `confidence`. It is infinite if the search ends before it.
+        On the radius, one-sided at `confidence`. It is infinite if the search ends before it, or
+        the source's TS is below 10.
     ts_extension
         Twice the gain in ln L over a point source at its own best position. For a point source it
         is 0 half of the time, and else follows a chi-square with one degree of freedom.
@@ -171,7 +173,10 @@ def measure_extension(
     for sigmas in -3, 3:  # for the figure
         sizes.trial(float(np.clip(radius + sigmas * (high - radius), 0, largest)))
     radii, notes = np.array(sorted(sizes.trials)), stand_in_notes(source.name, dropped)
-    if limit >= largest:
+    if (ts := fitter.ts(trial, source.name)) < LEAST_TS:
+        low, least, high, most, limit = 0.0, 0.0, largest, largest, largest
+        notes.append(f"With a TS of {ts:.1f}, {source.name} is too faint to have a size.")
+    elif limit >= largest:
         notes.append(f"The photons allow the largest radius that was tried, {largest:g} deg.")
     if not trial.best.converged:
         notes.append("The fit with the best size DID NOT CONVERGE.")
@@ -185,7 +190,7 @@ def measure_extension(
         limit if limit < largest else math.inf,
         confidence,
         2 * profile(0.0),
-        fitter.ts(trial, source.name),
+        ts,
         trial.source.spectrum.flux(fit.field.bins.range),
         top,
         frozen(radii),

@@ -15,6 +15,7 @@ from skycounts.emission.sources.source import Source
 from skycounts.emission.sources.spatial_forms import Placed
 from skycounts.sky.sphere import lon_lat
 from skycounts.templatefit.products.shape_fit import (
+    LEAST_TS,
     ShapeFitter,
     Trial,
     stand_in_notes,
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 _NODES = 15
 _STAND_IN_REACH = 1.0  # deg
-_FAINT_TS = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Localization:
     """A source's best position. Get one from `localize`. Angles are in deg, positions in ICRS.
 
     The errors are statistical. They are NaN, and the position is the model's, if the photons do
-    not confine the source.
+    not confine the source or give it a TS below 10.
 
     Attributes
     ----------
@@ -122,7 +122,9 @@ class Localization:
 
     def __str__(self) -> str:
         if math.isnan(self.radius_95):
-            return f"The photons do not confine the position of {self.source.name}."
+            return (
+                f"The photons do not confine the position of {self.source.name} (TS {self.ts:.1f})."
+            )
         return (
             f"{self.source.name} lies at RA {self.ra:.4f}, Dec {self.dec:.4f} deg, within "
             f"{self.radius_95:.3g} deg at 95% confidence. That is {self.offset:.3g} deg from its "
@@ -165,11 +167,11 @@ def localize(fit: TemplateFit, name: str) -> Localization:
         return _Located(fitter, *fitter.locate(fitter.fit(shape), _NODES))
 
     (fitter, trial, scan), dropped = without_stand_ins(fit, source, _STAND_IN_REACH, measure)
-    size = math.degrees(scan.half_width) if scan.fits_the_source else math.nan
+    given, ts = fitter.fit(shape), fitter.ts(trial, source.name)
+    size, notes = math.degrees(scan.half_width), stand_in_notes(source.name, dropped)
+    if ts < LEAST_TS or not scan.fits_the_source:
+        trial, size, ts = given, math.nan, fitter.ts(given, source.name)
     minor, major = scan.ellipse(scan.peak, 0.95).T * size
-    ts, notes = fitter.ts(trial, source.name), stand_in_notes(source.name, dropped)
-    if ts < _FAINT_TS:
-        notes.append(f"With TS = {ts:.1f} the peak may be a fluctuation, and its errors too small.")
     if not trial.best.converged:
         notes.append("The fit at the best position DID NOT CONVERGE.")
     return Localization(
@@ -181,7 +183,7 @@ def localize(fit: TemplateFit, name: str) -> Localization:
         float(np.hypot(*minor)),
         float(np.degrees(np.arctan2(*major)) % 180),
         ts,
-        max(2 * (trial.best.log_likelihood - fitter.fit(shape).best.log_likelihood), 0.0),
+        max(2 * (trial.best.log_likelihood - given.best.log_likelihood), 0.0),
         dropped,
         (float(lon_lat(scan.center)[0]), float(lon_lat(scan.center)[1])),
         float(np.degrees(scan.half_width)),

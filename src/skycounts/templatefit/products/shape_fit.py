@@ -19,6 +19,7 @@ from skycounts.templatefit.profiles.radial import spread
 from skycounts.templatefit.result import TemplateFit
 from skycounts.templatefit.source_fit import DETECTION_TS
 
+LEAST_TS = 10.0  # a fainter peak is too likely a fluctuation to have a position or a size
 _MOVES = 4
 
 
