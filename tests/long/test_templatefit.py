@@ -172,7 +172,7 @@ def test_pulls_with_their_own_errors_are_low_by_the_growth_of_the_error(found):
     shift, error = own.mean() - fixed.mean(), (own - fixed).std() / np.sqrt(len(own))
     growth = np.mean(found["growth"])
     print(f"\nshift {shift:.4f} +- {error:.4f}; growth of the error {growth:.4f}")
-    assert shift == pytest.approx(-growth, rel=0.35)
+    assert shift < 0 and abs(shift + growth) < 3 * error
 
 
 def test_hidden_sources_are_found_and_their_circles_cover(found):

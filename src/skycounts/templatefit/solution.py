@@ -11,9 +11,10 @@ from skycounts.emission.sources.source import Source
 from skycounts.templatefit.fit_state import FitState, FreeSet
 
 # A source follows another in a profile if their parameters overlap by more than this. One that is
-# held changes the other's variance by about the square of their overlap.
-_OVERLAP_IN_FINAL_FIT = 0.003
-_OVERLAP = 0.05
+# held changes the other's variance by about the square of their overlap. In a crowded field only
+# so many follow, from the largest overlap down: the time grows with the cube of their number.
+_OVERLAP_IN_FINAL_FIT, _MOST_IN_FINAL_FIT = 0.003, 10
+_OVERLAP, _MOST = 0.05, 4
 
 
 class Solution:
@@ -44,20 +45,27 @@ class Solution:
     def refitted_with(self, name: str, *, all_final: bool = False) -> dict[str, Sequence[str]]:
         """What moves when one source is studied: its own parameters first, its norm among them.
 
-        The others are the fitted sources that overlap with it, and with `all_final` every source
-        of the final fit.
+        The others are fitted sources that overlap with it. With `all_final`, those of the final
+        fit need not overlap.
         """
         adjusted, rows = self.state.adjusted, self._rows.get(name, [])
+        by_column = self._overlaps[rows].max(axis=0, initial=0).tolist()
+        overlaps = {k: max(by_column[c] for c in columns) for k, columns in self._rows.items()}
+        central = name in self.free or all_final
+        room = _MOST_IN_FINAL_FIT if central else _MOST
         norm = self.state.term(name).source.spectrum.norm
         moving: dict[str, Sequence[str]] = {name: sorted({norm, *adjusted.get(name, ())})}
-        overlaps = self._overlaps[rows].max(axis=0, initial=0)
-        for other, columns in self._rows.items():
-            term, overlap = self.state.term(other), overlaps[columns].max()
-            final = other in self.free
-            least = _OVERLAP_IN_FINAL_FIT if final and name in self.free else _OVERLAP
-            if other != name and (overlap > least or (final and (all_final or not rows))):
-                norm = term.source.spectrum.norm  # a shape cannot be fitted from no counts
-                moving[other] = (
-                    [norm] if term.npred < 1 and norm in adjusted[other] else adjusted[other]
-                )
+        for other in sorted(overlaps, key=lambda other: -overlaps[other]):
+            final, compact = other in self.free, not self.state.term(other).source.is_diffuse
+            least = _OVERLAP_IN_FINAL_FIT if final and central else _OVERLAP
+            wanted = overlaps[other] > least or (final and (all_final or not rows))
+            if other != name and wanted and (room or not compact):
+                moving[other] = self.movable(other)
+                room -= compact
         return moving
+
+    def movable(self, name: str) -> Sequence[str]:
+        """The fitted parameters of a source. A shape cannot be fitted from no counts."""
+        term, adjusted = self.state.term(name), self.state.adjusted[name]
+        norm = term.source.spectrum.norm
+        return [norm] if term.npred < 1 and norm in adjusted else adjusted

@@ -85,7 +85,8 @@ class SourceFit:
         with single_threaded_blas(), np.errstate(all="ignore"):
             profile = FluxProfile(patch, list(free.values()), self._energy)
             estimate = profile.estimate()
-        if self.ts_without_refit - estimate.ts < _LARGE_REFIT * estimate.ts + 1:
+        far = self.ts_without_refit - estimate.ts > _LARGE_REFIT * estimate.ts + 1
+        if not (far and source.name in self._solution.free):
             return estimate
         # The others have moved far: fit their shapes too, and let their images follow.
         null = state.copy()

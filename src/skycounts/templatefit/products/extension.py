@@ -18,7 +18,7 @@ from skycounts.templatefit.products.shape_fit import (
     stand_in_notes,
     without_stand_ins,
 )
-from skycounts.templatefit.products.size_scan import SHAPES, best_size
+from skycounts.templatefit.products.size_scan import REACH, SHAPES, best_size
 from skycounts.templatefit.products.target import require_confidence, target_of
 from skycounts.templatefit.profiles.flux import CONFIDENCE
 from skycounts.templatefit.result import TemplateFit
@@ -163,7 +163,9 @@ def measure_extension(
     if not 0.05 <= largest <= LARGEST_RADIUS:
         raise InputError(f"max_radius must be 0.05 to {LARGEST_RADIUS:g} deg, not {largest:g}.")
     measure = partial(best_size, name=source.name, shape=shape, largest=largest)
-    (fitter, trial, sizes, radius), dropped = without_stand_ins(fit, source, 1.5 * largest, measure)
+    (fitter, trial, sizes, radius), dropped = without_stand_ins(
+        fit, source, REACH * largest, measure
+    )
     top, profile = sizes.log_likelihood(radius), sizes.profile(radius, largest)
     low, high = profile.interval()
     marginal = sizes.marginal(

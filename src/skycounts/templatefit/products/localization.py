@@ -163,7 +163,7 @@ def localize(fit: TemplateFit, name: str) -> Localization:
         )
 
     def measure(model: TemplateFit) -> _Located:
-        fitter = ShapeFitter(model, model[source.name].source)
+        fitter = ShapeFitter(model, model[source.name].source, _STAND_IN_REACH)
         return _Located(fitter, *fitter.locate(fitter.fit(shape), _NODES))
 
     (fitter, trial, scan), dropped = without_stand_ins(fit, source, _STAND_IN_REACH, measure)

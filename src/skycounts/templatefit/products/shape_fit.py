@@ -47,11 +47,17 @@ def moved(shape: Placed, direction: Floats) -> Placed:
 
 
 class ShapeFitter:
-    """Refits a source, and the sources that hang together with it, for any round shape."""
+    """Refits a source, and the sources that hang together with it, for any round shape.
 
-    def __init__(self, fit: TemplateFit, source: Source) -> None:
+    The new sources within `reach` deg are among those.
+    """
+
+    def __init__(self, fit: TemplateFit, source: Source, reach: float) -> None:
         state, self._field = fit.likelihood, fit.field
         self._free = fit._solution.refitted_with(source.name, all_final=True)
+        for new in fit.new_sources:  # any of them may stand in for this one
+            if new.source.offset(Point(*source.position).center) < reach:
+                self._free.setdefault(new.source.name, fit._solution.movable(new.source.name))
         self._others = [state.term(name) for name in list(self._free)[1:]]
         self._rest = state.without(source.name)
         self._fixed = sum(t.npred for name, t in state.terms.items() if name not in self._free)

@@ -17,6 +17,7 @@ from skycounts.templatefit.result import TemplateFit
 # Each shape, and its 68% radius in units of its own size.
 SHAPES = {"gaussian": (RadialGaussian, math.sqrt(-2 * math.log(0.32))), "disk": (Disk, 0.68**0.5)}
 
+REACH = 1.5  # of the largest radius: how far new sources may stand in for an extended one
 _SMALLEST = 0.004  # deg: a smaller source is taken as a mixture of this size and a point
 _GRID_FACTOR = 2.0
 _ROUNDS = 4
@@ -119,7 +120,7 @@ class Sized(NamedTuple):
 def best_size(model: TemplateFit, name: str, shape: str, largest: float) -> Sized:
     """Fit the radius and the centre in turn."""
     source = model[name].source
-    fitter, start = ShapeFitter(model, source), Point(*source.position)
+    fitter, start = ShapeFitter(model, source, REACH * largest), Point(*source.position)
     point, _ = fitter.locate(fitter.fit(start))
     sizes = Sizes(fitter, shape, point, start.center)
     steps = np.arange(max(np.log(largest / 0.02) / np.log(_GRID_FACTOR), 2))
@@ -128,7 +129,7 @@ def best_size(model: TemplateFit, name: str, shape: str, largest: float) -> Size
         before = sizes.trial(radius)
         trial = fitter.locate(before)[0] if radius else point
         if outdated := not fitter.follows(trial):
-            fitter = ShapeFitter(model, trial.source)
+            fitter = ShapeFitter(model, trial.source, REACH * largest)
             point = fitter.fit(point.shape)
         sizes, old = Sizes(fitter, shape, point, trial.shape.center, radius), radius
         near = np.minimum(radius * np.array([0.85, 1, 1.15]), largest)

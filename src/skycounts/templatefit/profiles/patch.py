@@ -11,7 +11,9 @@ from skycounts.core.kernels import kernel
 from skycounts.emission.diffuse.cubes import Singles
 from skycounts.templatefit.poisson_cost import CountsByPlane, Term
 
-_FAINT = 0.01  # a bound on the share of a source's information that merging can lose
+# Bounds on the share of its information that merging can cost the first term, and the others.
+# The PSF's tails fall so steeply that the loss is about a hundredth of that.
+_FAINT, _OTHERS_FAINT = 0.02, 0.3
 _GROUPS = 32  # of merged voxels in a plane
 
 
@@ -63,7 +65,7 @@ def _merge(
                 for voxel in range(len(n)):
                     squares += n[voxel] * (row[voxel] * inverse[voxel]) ** 2
                     total += n[voxel]
-                least = np.sqrt(_FAINT * squares / total)
+                least = np.sqrt((_OTHERS_FAINT if term else _FAINT) * squares / total)
                 for voxel in range(len(n)):
                     kept[voxel] |= row[voxel] * inverse[voxel] > least
         sums, merged = np.zeros((_GROUPS, len(templates))), np.zeros(_GROUPS)
