@@ -132,7 +132,7 @@ def test_products_of_a_stored_fit(cli, config):
 
     bins = cli.result("lat sed", folder, "--bins", 2)["bins"]
     assert [row["high_gev"] for row in bins] == pytest.approx([10, 100])
-    assert sum(row["flux"] for row in bins) == pytest.approx(target["flux"], rel=0.05)
+    assert sum(row["flux"] for row in bins) == pytest.approx(target["flux"], rel=0.015)
     assert read_sed(cli.out / "sed.fits").flux.tolist() == [row["flux"] for row in bins]
     assert fits.getheader(cli.out / "sed.fits", 1)["SIMULATE"]
 

@@ -147,6 +147,14 @@ def test_sed_against_the_sum_over_all_voxels(fit):
     np.testing.assert_allclose(sed.ref_flux, 1e-7 / sed.e_min - 1e-7 / sed.e_max, rtol=1e-6)
 
 
+def test_sed_of_a_source_that_outshines_the_sky_is_unbiased(diffuse):
+    """Without noise, so that a bias of a few per cent would show."""
+    source, empty = power_law("bright", (40, 20), 3e-8, -2), empty_field(grid_at(width=3))
+    counts = np.rint(TemplateFit.as_given(empty, [*diffuse, source]).model_cube).astype(int)
+    fit = TemplateFit.as_given(replace(empty, counts=counts), [*diffuse, source])
+    np.testing.assert_allclose(measure_sed(fit, "bright").norm[:8], 3e5, rtol=0.002)
+
+
 def test_a_bin_without_photons_has_the_poisson_limit(diffuse):
     source = power_law("nothing", (40, 20))
     sed = measure_sed(TemplateFit.as_given(empty_field(GRID), [*diffuse, source]), "nothing")

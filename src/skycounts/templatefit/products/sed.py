@@ -82,7 +82,7 @@ def measure_sed(
     others = [state.term(name) for name in moving]
     others = [t for t in others if t.source.spectrum.norm in state.adjusted[t.source.name]]
     others = others if free_background else []
-    patch = Patch.around(field.voxels, expected, [term, *others])
+    patch = Patch(field.voxels.counts, field.voxels.starts, expected, (term, *others))
     free = [[t.source.spectrum.norm] for t in patch.terms]
     # ln L of each plane, with the reference in the source's place.
     terms = [term, *(t for name, t in state.terms.items() if extra or name != target.name)]

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
@@ -70,6 +69,8 @@ class Lattice:
 
     def weights(self, directions: Floats) -> Any:
         """The sparse matrix that interpolates from the lattice to `directions`."""
+        from scipy import sparse
+
         places = project(local_axes(self.cone.center), directions) / self._step + _SIDE // 2
         below, shares = np.divmod(np.clip(places, 0, _SIDE - 1 - 1e-9), 1)
         corners = [(i, j) for i in (0, 1) for j in (0, 1)]

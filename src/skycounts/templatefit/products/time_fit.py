@@ -153,7 +153,7 @@ class PeriodFitter:
             least = _DIFFUSE_SIGMAS if term.source.is_diffuse else _COMPACT_SIGMAS
             measured = information * shares.mean() > least**2
             free += [term] * bool(measured or excess > _FLARE_SIGMAS * spread)
-        patch = Patch.around(Patch(counts.astype(float), starts, expected, ()), expected, free)
+        patch = Patch(counts.astype(float), starts, expected, tuple(free))
         return FluxProfile(patch, [[t.source.spectrum.norm] for t in free], self._energy)
 
     def __call__(self, period: Period, fluxes: Floats, confidence: float) -> PeriodFit:

@@ -33,6 +33,7 @@ class Patch:
         A merged voxel has the summed photons and each term's mean share of them, so that ln L has
         the same slope as before by every parameter. Voxels are merged only if the first diffuse
         term has much the same share in them, which keeps nearly all of the curvature too.
+        This holds only if `expected` is near the best fit.
         """
         compact = np.array([not term.source.is_diffuse for term in terms])
         templates, guide = np.array([term.template for term in terms]), int(compact.argmin())
