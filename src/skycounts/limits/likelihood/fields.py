@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
-from scipy import ndimage
 
 from skycounts.core.arrays import Floats
 from skycounts.core.parallel.threads import single_threaded_blas
@@ -120,6 +119,8 @@ def _image(dwarf: Dwarf, field: BinnedField, decay: bool) -> PointImage:
 
 def _blank_positions(field: BinnedField, sources: Iterable[Source], guard: float) -> Floats:
     """On a square grid, clear of the field's edge, the dwarf and the sources."""
+    from scipy import ndimage
+
     size = field.grid.pixel_size
     room = ndimage.distance_transform_edt(np.pad(field.fitted.reshape(field.grid.shape), 1))
     usable = room[1:-1, 1:-1] * size > _MARGIN

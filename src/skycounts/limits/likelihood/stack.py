@@ -100,5 +100,17 @@ def likelihood_limits(
         Skies that are put together from the blank positions.
     seed
         Of the mocks.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from skycounts import limits
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "table.txt")
+    ...     _ = path.write_text("1e3 1e4 0 0 \\n 1e3 1e4 1e-7 -1 \\n 1e3 1e4 2e-7 -4")
+    ...     data = limits.dwarf_from_table(limits.Dwarf("Draco", 18.8, 0.1, 0.1), path)
+    >>> found = limits.likelihood_limits([data], limits.LineSpectra("3 GeV"), plain=True)
+    >>> f"{found.headline.strength:.0e}"
+    '7e-28'
     """
     return Likelihood(confidence, mocks=mocks, seed=seed, plain=plain).limits(dwarfs, spectra)
