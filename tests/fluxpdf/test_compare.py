@@ -70,14 +70,14 @@ def test_oversubtraction_shows_as_a_negative_norm():
 @pytest.mark.parametrize(
     ("level", "norm", "message"),
     [
-        (4e10, Uniform(0, 2), "at least"),
-        (4e10, Uniform(-2, 2), "at least"),
-        (100, 1.0, "at least"),
+        (4e10, Uniform(0, 2), "more than"),
+        (4e10, Uniform(-2, 2), "more than"),
+        (100, 1.0, "more than"),
         (1e-10, Uniform(0, 20), "at most"),
         (1e-10, LogUniform(0.1, 10), "at most"),
     ],
 )
 def test_a_template_in_the_wrong_units_is_refused(level, norm, message):
     components = {"flat": Template(None, WIDE), "gas": Template(level, norm)}
-    with pytest.raises(InputError, match=f"gas: its prior gives {message}.*wrong units"):
+    with pytest.raises(InputError, match=f"gas: .*its prior gives {message}.*wrong units"):
         compare_models({"a": SkyModel(Observation([5] * 200, psf=None), components)})

@@ -29,7 +29,7 @@ def require_plausible_templates(model: SkyModel) -> None:
         seen = f"photons in the region, which holds {counts.sum():,}. {_UNITS}"
         with about(name):
             if least > 3 * counts.sum() + 30:
-                raise InputError(f"its prior gives at least {least:.3g} {seen}")
+                raise InputError(f"nearly all of its prior gives more than {least:.3g} {seen}")
             if 0 < most < 1e-4 * counts.sum() and sigmas < 0.1:
                 raise InputError(
                     f"its prior gives at most {most:.3g} {seen} If it is that faint, remove it."

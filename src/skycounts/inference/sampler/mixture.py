@@ -147,4 +147,5 @@ class Mixture:
             trust = np.maximum(support, 1) / (np.maximum(support, 1) + dimensions)
             typical = np.tensordot(shares / shares.sum(), scatter, 1) + 1e-14 * np.eye(dimensions)
         scales = typical + trust[:, None, None] * (scatter - typical)
+        scales *= 1 + 1e-13 * np.eye(dimensions)  # rounding must not make a thin ridge singular
         return cls(shares / shares.sum(), means, np.linalg.cholesky(scales))
