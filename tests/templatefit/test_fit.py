@@ -138,7 +138,10 @@ def test_a_source_that_is_not_there_ends_at_zero(field, truth):
     ghost = replace(ghost, spectrum=ghost.spectrum.changed("free", {"Prefactor": True}))
     fit = fit_template_model(field, [*truth, ghost], NO_SEARCH)
     assert fit.converged and fit["ghost"].flux == 0 < fit["ghost"].flux_error
-    assert "Prefactor of ghost ended on its bound, 0." in fit.notes
+    assert fit["ghost"].flux_error < fit["ghost"].flux_upper_limit
+    assert not any("ghost" in note for note in fit.notes)
+    low = replace(ghost, spectrum=ghost.spectrum.changed("low", {"Prefactor": 1e-12}))
+    assert "Prefactor of ghost ended on its bound, 1e-12." in fit.replace(low).notes
 
 
 def test_ts_map_against_a_fit_at_single_pixels(field, truth):

@@ -11,6 +11,7 @@ from astropy.time import Time
 from astropy.wcs import WCS
 from matplotlib.figure import Figure
 from scipy import optimize
+from shared_data import needs_data
 from simulated_flares import Observatory, sources
 from synthetic_lat import DAY, T0
 
@@ -202,6 +203,16 @@ def test_light_curve_on_a_cluster(observatory, fit, curve):
     ):
         far = light_curve(fit, "target", observatory.observation(), observatory.edges, workers=pool)
     np.testing.assert_equal(far.to_dict(), curve.to_dict())
+
+
+@needs_data
+@pytest.mark.slow
+def test_a_dark_matter_target_gets_a_limit_on_its_cross_section(cli, config, offline):
+    particle = {"channel": "b", "mass": "100 GeV", "sigma_v": 3e-26, "log10_j": 19}
+    config["sources"].append({"name": "halo", "ra": 38.5, "dec": 19, "dark_matter": particle})
+    result = cli.result("lat fit", config | {"source": "halo"})
+    [halo] = [source for source in result["sources"] if source["name"] == "halo"]
+    assert f"sigma v is below {3e-26 * halo['norm_upper_limit']:.3g} cm3 / s" in result["answer"]
 
 
 def test_fermipys_keys_for_products():

@@ -76,6 +76,9 @@ def test_errors_and_limit_lie_where_a_whole_refit_has_fallen(fit, name):
         assert fall(fit, fit.set(name, Prefactor=flux * per_flux)) == pytest.approx(
             wanted, abs=0.01
         )
+    assert result.norm_upper_limit == pytest.approx(
+        result.flux_upper_limit * per_flux, rel=1e-6, abs=0
+    )
     assert "at 95% confidence" in str(result) and "confidence" not in str(fit["curved"])
 
 
@@ -225,6 +228,16 @@ def test_a_source_that_is_not_there_has_no_position_and_no_size(fit):
     place, size = localize(ghost, "ghost"), measure_extension(ghost, "ghost", max_radius=0.3)
     assert place.offset == 0 and np.isnan(place.radius_95) and size.upper_limit == np.inf
     assert "not confined" in str(size)
+
+
+def test_a_source_that_is_seen_only_elsewhere_may_be_another(diffuse):
+    field = simulated_field([*diffuse, power_law("", (40.6, 20), 2e-13, -1.6)], GRID)
+    fit = fit_template_model(
+        field, [*diffuse, freed(power_law("x", (40, 20), 1e-13, -2))], ONLY_FREE
+    )
+    for result in localize(fit, "x"), measure_extension(fit, "x"):
+        assert result.offset == pytest.approx(0.56, abs=0.05)
+        assert result.ts > 25 and "may be another source" in str(result)
 
 
 def test_sources_that_the_search_put_in_the_targets_place_are_left_out(diffuse):

@@ -255,6 +255,12 @@ class TemplateFit:
         for name, names in self.free_parameters.items():
             parameters = self[name].source.spectrum.parameters
             for key, p in ((key, parameters[key]) for key in names):
+                if (
+                    key == self[name].source.spectrum.norm
+                    and p.value == p.low
+                    and self[name].npred < 0.1
+                ):
+                    continue  # the source is simply not seen
                 if p.value in (p.low, p.high):
                     notes.append(f"{key} of {name} ended on its bound, {p.value:g}.")
                 elif math.isnan(p.error):

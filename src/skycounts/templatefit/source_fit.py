@@ -59,11 +59,13 @@ class SourceFit:
 
     @cached_property
     def flux_error(self) -> float:
-        """From the covariance of the source's parameters."""
+        """From the covariance of the source's parameters; below a TS of 1, `flux_error_high`."""
         spectrum = self.source.spectrum
         names, covariance = self._solution.covariance_of(self.source.name)
         if self.source.is_diffuse or not names:
             return math.nan
+        if self.ts_without_refit < 1 and spectrum.norm in names:  # ln L is no parabola near 0
+            return self.flux_error_high
         energies, widths = spectrum.quadrature(self._energy)
         unit = widths * spectrum.shape(energies)
         slopes = spectrum.log_gradient(energies, names) @ unit * spectrum[spectrum.norm]
@@ -119,6 +121,15 @@ class SourceFit:
         """At 95% confidence: where the profile of ln L has fallen by 2.71 / 2."""
         return self._profiled.upper_limit
 
+    @property
+    def norm_upper_limit(self) -> float:
+        """The norm at which the spectrum, with its fitted shape, has `flux_upper_limit`."""
+        spectrum = self.source.spectrum
+        if math.isnan(self.flux_upper_limit):
+            return math.nan
+        energies, widths = spectrum.quadrature(self._energy)
+        return self.flux_upper_limit / float(widths @ spectrum.shape(energies))
+
     def __str__(self) -> str:
         low, high = (energy / 1e3 for energy in self._energy)
         flux = f"{self.flux:.3g}"
@@ -152,6 +163,7 @@ class SourceFit:
         return {
             **self.summary(),
             **{key: getattr(self, key) for key in ("npred", "ts", "ts_without_refit", *FLUX_KEYS)},
+            "norm_upper_limit": self.norm_upper_limit,
             "parameters": {
                 name: {"value": p.value, "error": p.error, "free": p.free, "at_bound": _at_bound(p)}
                 for name, p in self.source.spectrum.parameters.items()

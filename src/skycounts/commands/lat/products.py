@@ -13,7 +13,7 @@ from astropy.table import Table
 from skycounts.commands.lat.field_inputs import ConfiguredField
 from skycounts.commands.lat.notebook import MODEL_FILE, FitSupply, read_config
 from skycounts.commands.lat.settings.template_fit import TemplateFitConfig
-from skycounts.commands.lat.template_fit import Marks, notes_of, rival_sentences
+from skycounts.commands.lat.template_fit import Marks, notes_of, rival_sentences, target_sentences
 from skycounts.commands.run import Outcome, Run, start_run
 from skycounts.core.errors import InputError, about
 from skycounts.core.parallel.threads import thread_map
@@ -65,7 +65,7 @@ def _sed(job: _Job) -> _Product:
     sed, marks = measure_sed(fit, name, bins, index=index, **options), job.marks(fit)  # type: ignore[arg-type]
     write_sed(job.run.folder.file("sed.fits"), sed, keywords=marks.keywords)
     marks.write_table(job.run, "sed.ecsv", sed.table())
-    answer = fit[name], sed._sentence("It"), *rival_sentences(fit, name)
+    answer = *target_sentences(job.given, fit, name), sed._sentence("The source")
     return _Product(fit, answer, sed.to_dict(), figures.sed_sections(sed), sed.notes)
 
 

@@ -1,5 +1,6 @@
 """`skycounts lat fit` and `lat model`: the template model of one field."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -24,6 +25,7 @@ from skycounts.sky.maps.wcs import WcsGrid
 from skycounts.templatefit.procedure import SourceSearch
 from skycounts.templatefit.residuals import ResidualMaps
 from skycounts.templatefit.result import TemplateFit
+from skycounts.templatefit.source_fit import DETECTION_TS
 
 _RIVAL_REACH = 0.6  # deg
 
@@ -71,7 +73,7 @@ def run_template_fit(
         result = _store(run, fit, maps, Marks.of(given, fit, fitted))
         result["model_files"] = model_files(fit.sources, config.input_files())
         name = target.name if target else None
-        headline = [str(fit[name]), *rival_sentences(fit, name)] if name and fitted else []
+        headline = target_sentences(given, fit, name) if name and fitted else []
         report = Report(
             "The template model of a field",
             " ".join([*headline, _answer(fit, maps, fitted), *given.remarks]),
@@ -87,6 +89,26 @@ def notes_of(given: ConfiguredField, fit: TemplateFit, *first: str) -> list[str]
     """Without the remarks that the answer itself holds."""
     notes, remarks = dict.fromkeys([*first, *fit.notes, *given.notes]), given.remarks
     return [note for note in notes if note not in remarks]
+
+
+def target_sentences(given: ConfiguredField, fit: TemplateFit, name: str) -> list[str]:
+    return [str(fit[name]), *_dark_matter_sentences(given, fit, name), *rival_sentences(fit, name)]
+
+
+def _dark_matter_sentences(given: ConfiguredField, fit: TemplateFit, name: str) -> list[str]:
+    """What the norm of a configured dark-matter source means."""
+    result = fit[name]
+    particle = next((s.dark_matter for s in given.config.sources if s.name == name), None)
+    if not particle or math.isnan(limit := result.norm_upper_limit):
+        return []
+    norm, seen = result.source.spectrum["Normalization"], result.ts >= DETECTION_TS
+    if particle.sigma_v:
+        best, end = f"is {norm * particle.sigma_v:.3g}", f"is below {limit * particle.sigma_v:.3g}"
+        text = f"sigma v {best if seen else end} cm3 / s"
+    else:
+        lifetime = (particle.lifetime or math.nan) / (norm if seen else limit)
+        text = f"the lifetime is {'' if seen else 'above '}{lifetime:.3g} s"
+    return [f"For the given J-factor, {text}{'' if seen else ' at 95% confidence'}."]
 
 
 def rival_sentences(fit: TemplateFit, name: str) -> list[str]:

@@ -13,8 +13,11 @@ from skycounts.core.errors import InputError, unknown
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.core.units import QuantityLike, degrees, strip_units
 from skycounts.emission.sources.source import Source
+from skycounts.emission.sources.spatial_forms import Point
 from skycounts.templatefit.products.shape_fit import (
     LEAST_TS,
+    moved,
+    other_source_sentence,
     stand_in_notes,
     without_stand_ins,
 )
@@ -53,6 +56,8 @@ class Extension:
         is 0 half of the time, and else follows a chi-square with one degree of freedom.
     ts, flux
         Of the source with its best shape: its TS with no refit, and its flux in 1 / (cm2 s).
+    offset, ts_in_model
+        Of its centre from the model's position, and the TS of the same shape there.
     log_likelihood
         Of the field with that shape.
     radii, delta_log_likelihood
@@ -74,6 +79,8 @@ class Extension:
     ts_extension: float
     ts: float
     flux: float
+    offset: float
+    ts_in_model: float
     log_likelihood: float
     radii: Floats = field(repr=False)
     delta_log_likelihood: Floats = field(repr=False)
@@ -81,7 +88,15 @@ class Extension:
     notes: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        angles = "radius_68", "error_low", "error_high", "interval_95", "upper_limit", "radii"
+        angles = (
+            "radius_68",
+            "error_low",
+            "error_high",
+            "interval_95",
+            "upper_limit",
+            "radii",
+            "offset",
+        )
         strip_units(self, **dict.fromkeys(angles, "deg"))
 
     @property
@@ -107,19 +122,25 @@ class Extension:
             size: self.radius_68 / SHAPES[self.shape][1],
             **dict(zip(("ra_deg", "dec_deg"), self.source.position, strict=True)),
             **{key: getattr(self, key) for key in ("ts_extension", "ts", "flux", "log_likelihood")},
+            "offset_deg": self.offset,
+            "ts_in_model": self.ts_in_model,
             "confidence": self.confidence,
             "left_out": self.left_out,
         }
 
     def __str__(self) -> str:
-        name, strength = self.source.name, f"TS of extension {self.ts_extension:.1f}"
-        shape = f"As a {'disk' if self.shape == 'disk' else 'Gaussian'}, its 68% radius is"
+        verdict = "shows no significant extension"
+        size = f"below {self.upper_limit:.3f} deg at {100 * self.confidence:g}% confidence"
         if self.ts_extension >= EXTENDED_TS:
+            verdict = "is extended"
             size = f"{self.radius_68:.3f} +{self.error_high:.3f} -{self.error_low:.3f} deg"
-            return f"{name} is extended ({strength}). {shape} {size}."
-        limit = f"below {self.upper_limit:.3f} deg at {100 * self.confidence:g}% confidence"
-        limit = limit if math.isfinite(self.upper_limit) else "not confined"
-        return f"{name} shows no significant extension ({strength}). {shape} {limit}."
+        elif math.isinf(self.upper_limit):
+            size = "not confined"
+        return (
+            f"{self.source.name} {verdict} (TS of extension {self.ts_extension:.1f}). As a "
+            f"{'disk' if self.shape == 'disk' else 'Gaussian'}, its 68% radius is {size}. It has "
+            f"TS = {self.ts:.1f}, and lies {self.offset:.2f} deg from its position in the model."
+        ) + other_source_sentence(self.ts_in_model, self.ts)
 
     def _repr_html_(self) -> str:
         return html_summary(str(self), ("Quantity", "Value"), self.to_dict().items(), self.notes)
@@ -182,6 +203,7 @@ def measure_extension(
         notes.append(f"The photons allow the largest radius that was tried, {largest:g} deg.")
     if not trial.best.converged:
         notes.append("The fit with the best size DID NOT CONVERGE.")
+    center = Point(*source.position).center
     return Extension(
         trial.source,
         shape,
@@ -194,6 +216,8 @@ def measure_extension(
         2 * profile(0.0),
         ts,
         trial.source.spectrum.flux(fit.field.bins.range),
+        trial.source.offset(center),
+        fitter.ts(fitter.fit(moved(trial.shape, center)), source.name),
         top,
         frozen(radii),
         frozen(np.array([sizes.log_likelihood(r) - top for r in radii])),

@@ -18,6 +18,7 @@ from skycounts.templatefit.products.shape_fit import (
     LEAST_TS,
     ShapeFitter,
     Trial,
+    other_source_sentence,
     stand_in_notes,
     without_stand_ins,
 )
@@ -49,8 +50,8 @@ class Localization:
         Of the circles about the best position that hold these shares of the likelihood.
     semimajor_95, semiminor_95, position_angle
         The ellipse that holds 95%. The angle is its major axis's, from north through east.
-    ts
-        The source's TS at the best position, with no refit.
+    ts, ts_in_model
+        The source's TS at the best position and at the model's, with no refit.
     ts_offset
         Twice the gain in ln L over the model's position. If that is right, this follows a
         chi-square with two degrees of freedom.
@@ -70,6 +71,7 @@ class Localization:
     semiminor_95: float
     position_angle: float
     ts: float
+    ts_in_model: float
     ts_offset: float
     left_out: tuple[str, ...]
     map_center: tuple[float, float]
@@ -116,6 +118,7 @@ class Localization:
             "glon_deg": galactic.l.deg,
             "glat_deg": galactic.b.deg,
             "ts": self.ts,
+            "ts_in_model": self.ts_in_model,
             "ts_offset": self.ts_offset,
             "left_out": self.left_out,
         }
@@ -128,8 +131,8 @@ class Localization:
         return (
             f"{self.source.name} lies at RA {self.ra:.4f}, Dec {self.dec:.4f} deg, within "
             f"{self.radius_95:.3g} deg at 95% confidence. That is {self.offset:.3g} deg from its "
-            "position in the model."
-        )
+            f"position in the model. Its TS at the best position is {self.ts:.1f}."
+        ) + other_source_sentence(self.ts_in_model, self.ts)
 
     def _repr_html_(self) -> str:
         return html_summary(str(self), ("Quantity", "Value"), self.to_dict().items(), self.notes)
@@ -183,6 +186,7 @@ def localize(fit: TemplateFit, name: str) -> Localization:
         float(np.hypot(*minor)),
         float(np.degrees(np.arctan2(*major)) % 180),
         ts,
+        fitter.ts(given, source.name),
         max(2 * (trial.best.log_likelihood - given.best.log_likelihood), 0.0),
         dropped,
         (float(lon_lat(scan.center)[0]), float(lon_lat(scan.center)[1])),

@@ -20,6 +20,7 @@ from skycounts.templatefit.result import TemplateFit
 from skycounts.templatefit.source_fit import DETECTION_TS
 
 LEAST_TS = 10.0  # a fainter peak is too likely a fluctuation to have a position or a size
+_ELSEWHERE = 9.21  # the gain in TS that 1% of true positions allow
 _MOVES = 4
 
 
@@ -155,6 +156,12 @@ def without_stand_ins(
     }
     chosen = max(scores, key=scores.__getitem__)
     return results[chosen], chosen
+
+
+def other_source_sentence(ts_in_model: float, ts: float) -> str:
+    """For a source that is seen only once it has moved."""
+    text = f" At the model's position its TS is only {ts_in_model:.1f}: this may be another source."
+    return text if ts_in_model < LEAST_TS and ts - ts_in_model > _ELSEWHERE else ""
 
 
 def stand_in_notes(name: str, dropped: Sequence[str]) -> list[str]:
