@@ -19,7 +19,6 @@ import skycounts
 from skycounts.commands.lat.settings.fermipy_keys import Keys
 from skycounts.commands.lat.settings.products import ProductSettings, translate_products
 from skycounts.core.errors import InputError
-from skycounts.emission import read_model_xml
 from skycounts.templatefit import light_curve, read_sed
 from skycounts.templatefit.products import time_fit
 from skycounts.templatefit.products.time_bins import time_edges
@@ -144,8 +143,8 @@ def test_products_of_a_stored_fit(cli, config):
     assert (peak.ra.deg, peak.dec.deg) == pytest.approx(
         (place["ra_deg"], place["dec_deg"]), abs=1e-4
     )
-    moved = {source.name: source for source in read_model_xml(cli.out / "model_updated.xml")}
-    assert moved["neighbour"].position == pytest.approx((place["ra_deg"], place["dec_deg"]))
+    moved = skycounts.load_fit(cli.out)["neighbour"].source
+    assert moved.position == pytest.approx((place["ra_deg"], place["dec_deg"]), abs=1e-9)
 
     size = cli.result("lat extension", folder, "--overwrite")
     assert size["ts_extension"] < 9 and size["radius_68_deg"] < size["radius_68_upper_limit_deg"]

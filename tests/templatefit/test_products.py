@@ -93,6 +93,7 @@ def test_a_flux_error_allows_for_the_free_index(fit):
 
 def test_each_edit_gives_a_new_fit_with_fresh_errors(fit):
     before = fit.to_dict()
+    assert fit.fix("bright")["bright"].ts == pytest.approx(fit["bright"].ts, rel=0.003)
     held = fit.fix("close")
     assert held["bright"].flux_error < 0.9 * fit["bright"].flux_error
     assert np.isnan([held["close"].flux_error, held["close"].flux_upper_limit]).all()
@@ -280,4 +281,4 @@ def test_every_result_is_drawn_and_shown(fit):
     products = [call(fit, "bright") for call in (measure_sed, localize, measure_extension)]
     for result in fit, fit.ts_map(), ResidualMaps.of(fit), *products:
         assert plot(result, Figure().subplots()).has_data()
-    assert all("bright" in result._repr_html_() for result in products)
+    assert all("bright" in result._repr_html_() for result in (*products, fit["bright"]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from skycounts.core.arrays import Floats, frozen
 from skycounts.emission.sources.source import Source
+from skycounts.emission.sources.spatial_forms import Point
 from skycounts.templatefit.fit_state import FitState, FreeSet
 
 # A source follows another in a profile if their parameters overlap by more than this. One that is
@@ -46,16 +47,20 @@ class Solution:
         """What moves when one source is studied: its own parameters first, its norm among them.
 
         The others are fitted sources that overlap with it. With `all_final`, those of the final
-        fit need not overlap.
+        fit need not overlap. A source that was not fitted takes the nearest of those.
         """
         adjusted, rows = self.state.adjusted, self._rows.get(name, [])
         by_column = self._overlaps[rows].max(axis=0, initial=0).tolist()
         overlaps = {k: max(by_column[c] for c in columns) for k, columns in self._rows.items()}
-        central = name in self.free or all_final
+        central = name in self.free or all_final or not rows
         room = _MOST_IN_FINAL_FIT if central else _MOST
         norm = self.state.term(name).source.spectrum.norm
         moving: dict[str, Sequence[str]] = {name: sorted({norm, *adjusted.get(name, ())})}
-        for other in sorted(overlaps, key=lambda other: -overlaps[other]):
+        center = Point(*self.state.term(name).source.position).center
+        offsets = {
+            other: self.state.term(other).source.offset(center) for other in self.free if not rows
+        }
+        for other in sorted(overlaps, key=lambda other: (-overlaps[other], offsets.get(other, 0))):
             final, compact = other in self.free, not self.state.term(other).source.is_diffuse
             least = _OVERLAP_IN_FINAL_FIT if final and central else _OVERLAP
             wanted = overlaps[other] > least or (final and (all_final or not rows))

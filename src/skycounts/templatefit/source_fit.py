@@ -1,12 +1,13 @@
 """What a fit says about one source."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from skycounts.core.display import html_summary
 from skycounts.core.parallel.threads import single_threaded_blas
 from skycounts.emission.sources.source import Source
 from skycounts.emission.sources.spectral_forms import Parameter
@@ -16,10 +17,11 @@ from skycounts.templatefit.profiles.patch import Patch
 from skycounts.templatefit.solution import Solution
 
 DETECTION_TS = 25.0  # below it, a sentence about a source gives its upper limit
+_CLEAR_TS = 9.0  # a fixed source below it is not worth a refit
 _LARGE_REFIT = 0.2  # of the TS
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SourceFit:
     """One source after the fit. Get it as `fit[name]`.
 
@@ -34,7 +36,7 @@ class SourceFit:
         Of a source that the search added; else None.
     """
 
-    _solution: Solution = field(repr=False)
+    _solution: Solution
     source: Source
     location: Location | None
 
@@ -81,7 +83,8 @@ class SourceFit:
     def _profiled(self) -> FluxEstimate:
         state, source = self._solution.state, self.source
         if source.is_diffuse or source.spectrum.norm not in state.adjusted.get(source.name, ()):
-            return FluxEstimate(ts=self.ts_without_refit)
+            clear = not source.is_diffuse and self.ts_without_refit > _CLEAR_TS
+            return FluxEstimate(ts=self._ts_on_whole_field() if clear else self.ts_without_refit)
         free = self._solution.refitted_with(source.name)
         patch = Patch.around(state.field.voxels, state.expected, [state.term(n) for n in free])
         with single_threaded_blas(), np.errstate(all="ignore"):
@@ -91,18 +94,23 @@ class SourceFit:
         if not (far and source.name in self._solution.free):
             return estimate
         # The others have moved far: fit their shapes too, and let their images follow.
-        null = state.copy()
-        null.remove(source.name)
-        if null.expected.all():
-            null.fit({name: state.adjusted[name] for name in list(free)[1:]})
-        ts = 2 * (state.log_likelihood + profile.gain - null.log_likelihood)
+        ts = self._ts_on_whole_field() + 2 * profile.gain
         return replace(estimate, ts=max(min(ts, estimate.ts), 0.0))
+
+    def _ts_on_whole_field(self) -> float:
+        state, name = self._solution.state, self.source.name
+        others, null = list(self._solution.refitted_with(name))[1:], state.copy()
+        null.remove(name)
+        if not (others and null.expected.all()):
+            return self.ts_without_refit
+        null.fit({other: state.adjusted[other] for other in others})
+        return 2 * (state.log_likelihood - null.log_likelihood)
 
     @property
     def ts(self) -> float:
         """Twice the fall of ln L without the source, with the other free parameters refitted.
 
-        For a diffuse source, or one whose norm was not fitted, it is `ts_without_refit`.
+        For a diffuse source, or a fixed one with a TS below 9, it is `ts_without_refit`.
         """
         return self._profiled.ts
 
@@ -143,6 +151,17 @@ class SourceFit:
         if self.source.is_diffuse:
             return f"{strength}."
         return f"{strength} and a flux of {flux} photons / (cm2 s) from {low:g} to {high:g} GeV."
+
+    def __repr__(self) -> str:
+        return f"<SourceFit: {self}>"
+
+    def _repr_html_(self) -> str:
+        spectrum = self.source.spectrum
+        rows = [
+            (name, p.value, p.error if math.isfinite(p.error) else "", "free" if p.free else "")
+            for name, p in spectrum.parameters.items()
+        ]
+        return html_summary(str(self), (spectrum.form, "Value", "Error", "Final fit"), rows, ())
 
     def summary(self) -> dict[str, Any]:
         """What the source is and where: the part of `to_dict` that needs no profile."""

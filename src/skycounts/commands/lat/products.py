@@ -1,5 +1,6 @@
 """`skycounts lat sed`, `localize`, `extension` and `lightcurve`: one source of a fitted field."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +22,7 @@ from skycounts.emission.sources.source import Source
 from skycounts.report.lat import products as figures
 from skycounts.report.page import Report, Section
 from skycounts.sky.maps.wcs import WcsGrid
-from skycounts.templatefit.products.extension import Extension, measure_extension
+from skycounts.templatefit.products.extension import EXTENDED_TS, Extension, measure_extension
 from skycounts.templatefit.products.light_curve import fit_time_bins, timed_livetimes
 from skycounts.templatefit.products.localization import Localization, localize
 from skycounts.templatefit.products.sed import edge_numbers, measure_sed
@@ -48,7 +49,7 @@ class _Job:
 
 
 class _Product(NamedTuple):
-    fit: TemplateFit
+    fit: TemplateFit  # the one that the run folder hands on
     answer: Sequence[object]  # sentences
     result: dict[str, Any]
     sections: list[Section]
@@ -69,12 +70,9 @@ def _sed(job: _Job) -> _Product:
     return _Product(fit, answer, sed.to_dict(), figures.sed_sections(sed), sed.notes)
 
 
-def _write_new_model(job: _Job, fit: TemplateFit, result: Localization | Extension) -> None:
-    """The model with the source at its best position and size, and everything refitted."""
-    if result.left_out:
-        fit = fit.remove(*result.left_out)
-    updated = fit.replace(result.source)
-    job.marks(updated).write_model(job.run, "model_updated.xml", updated)
+def _adopting(fit: TemplateFit, result: Localization | Extension) -> TemplateFit:
+    """With the source at its best position and size, and everything refitted."""
+    return (fit.remove(*result.left_out) if result.left_out else fit).replace(result.source)
 
 
 def _localize(job: _Job) -> _Product:
@@ -85,7 +83,8 @@ def _localize(job: _Job) -> _Product:
     grid = WcsGrid.around(SkyCoord(*place.map_center, unit="deg"), size * step, step, "icrs", "SIN")
     image = place.delta_log_likelihood.T[:, ::-1]
     job.marks(fit).write_image(job.run, "position_likelihood.fits", image, grid)
-    _write_new_model(job, fit, place)
+    if math.isfinite(place.radius_95):
+        fit = _adopting(fit, place)
     return _Product(
         fit, [place], place.to_dict(), figures.localization_sections(place), place.notes
     )
@@ -106,7 +105,8 @@ def _extension(job: _Job) -> _Product:
         "delta_log_likelihood": np.concatenate([size.delta_log_likelihood for size in sizes]),
     }
     job.marks(fit).write_table(job.run, "extension.ecsv", Table(profiles))
-    _write_new_model(job, fit, best)
+    if best.ts_extension >= EXTENDED_TS:
+        fit = _adopting(fit, best)
     result = best.to_dict() | {"shapes": {size.shape: size.to_dict() for size in sizes}}
     return _Product(fit, [best], result, figures.extension_sections(sizes), best.notes)
 

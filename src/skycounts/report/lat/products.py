@@ -90,15 +90,16 @@ def draw_extension(axes: Axes, size: Extension) -> None:
 def draw_light_curve(axes: Axes, curve: LightCurve) -> None:
     edges, halves = curve.mjd, np.diff(curve.mjd) / 2
     values = curve.flux, curve.flux_error_low, curve.flux_error_high, curve.flux_upper_limit
-    _points_and_limits(axes, edges[:-1] + halves, (halves, halves), values, curve.ts)
     axes.axhline(curve.steady_flux, color=color(1), lw=1)
     empty = [(edges[n], 2 * halves[n]) for n in np.flatnonzero(~curve.exposed)]
     axes.broken_barh(
         empty, (0, 1), transform=axes.get_xaxis_transform(), color=GREY, alpha=0.4, lw=0
     )
-    # A bin with next to no exposure has a limit that would dwarf the rest.
+    # A bin with next to no exposure has a limit that would dwarf the rest: it goes on the top edge.
     tops = np.where(curve.ts > POINT_TS, curve.flux + curve.flux_error_high, np.nan)
     top = np.nanmax([*tops, *np.minimum(curve.flux_upper_limit, 2 * np.nanmedian(values[3]))])
+    shown = *values[:3], np.minimum(values[3], 1.085 * top)
+    _points_and_limits(axes, edges[:-1] + halves, (halves, halves), shown, curve.ts)
     axes.set(xlabel="time (MJD)", ylabel="flux (1 / cm² s)", title=literal(curve.name))
     axes.set(xlim=(edges[0], edges[-1]), ylim=(0, 1.1 * top))
     axes.ticklabel_format(axis="x", useOffset=False, style="plain")
@@ -200,7 +201,7 @@ def light_curve_sections(curve: LightCurve) -> list[Section]:
     low, high = (energy / 1e3 for energy in curve.energy)
     caption = (
         f"From {low:g} to {high:g} GeV. {_limits(curve.confidence)} The line is the best steady "
-        "flux. Grey bands have no exposure."
+        "flux. Grey bands have no exposure. Limits on the top edge are higher still."
     )
     spans = [
         f"{start:.3f} to {stop:.3f}" for start, stop in zip(curve.mjd, curve.mjd[1:], strict=False)
