@@ -81,6 +81,26 @@ def test_photons_of_mock_skies(knee):
     check(f"photons, break {knee}", PairMocks(*np.transpose(rows)), knee)
 
 
+@pytest.mark.parametrize("slope", [5, 2.5])
+def test_sources_in_the_disk_are_not_taken_for_sources_in_the_bulge(slope):
+    smooth = {name: Template(values, SKIES["O"][name]) for name, values in maps_of("O").items()}
+    disk, bulge = (
+        Population(template(f"template_{file}"), total_counts=5000, breaks=[15], slopes=[slope, 1])
+        for file in ("dsk_z0p3", "nfw_g1p2")
+    )
+    truth = Simulator(SkyModel(region(), smooth | {"disk": disk})).at()
+    model = SkyModel(region(), smooth | {"disk": disk, "bulge": bulge})
+    found = measure_mocks(PairEstimator(model.with_counts(truth.counts(1)[0])), truth, 300, 1)
+    rate, cover = (
+        found["bulge"].summary(found["bulge"], 0.01)[key]["value"]
+        for key in ("p_below_0.05", "coverage_95")
+    )
+    disk = found["disk"].summary(found["disk"], 0.01)
+    print(f"\nslope {slope}: bulge p < 0.05 in {rate:.3f}, cover {cover:.3f}; disk {disk}", end="")
+    assert rate < 0.085
+    assert cover > 0.91
+
+
 def test_wrong_backgrounds_give_few_false_detections():
     def rates(label, skies, diffuse):
         found = []

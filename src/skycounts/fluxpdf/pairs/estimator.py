@@ -104,8 +104,7 @@ class PairEstimator:
 
         with single_threaded_blas():
             design = design_on(self._region)
-            importance = design.filters.importance
-            lit = in_wings(grid, self._region, counts, channels, design.means, importance)
+            lit = in_wings(grid, self._region, counts, channels, design.means, design.filters)
             self._design = design_on(self._region[~lit]) if lit.any() else design
             self._design.require_measurable()
             self._design.sums  # noqa: B018  (made once, before threads share it)

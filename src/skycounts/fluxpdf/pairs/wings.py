@@ -7,6 +7,7 @@ import numpy as np
 from skycounts.core.arrays import Bools, Floats, Ints
 from skycounts.fluxpdf.pairs.channels import Channel
 from skycounts.fluxpdf.pairs.counts import Counts
+from skycounts.fluxpdf.pairs.filters import Filters
 from skycounts.sky.maps.healpix import HealpixGrid
 
 _SIGNIFICANT = 5.0  # sigma, of a peak that counts as a source
@@ -21,7 +22,7 @@ def in_wings(
     everywhere: Counts,
     channels: Sequence[Channel],
     means: Floats,
-    importance: Floats,
+    filters: Filters,
 ) -> Bools:
     """Which of `pixels` get more than a little light from a peak of the counts outside them.
 
@@ -31,7 +32,7 @@ def in_wings(
     from scipy.spatial import KDTree
 
     size, touched = grid.pixel_size, np.zeros(len(pixels), bool)
-    weights = importance / np.maximum(means.mean(axis=1), 1e-300)
+    importance, weights = filters.importance, filters.importance / filters.background
     noise = np.sqrt(weights**2 @ means)
     # Nothing with fewer counts than this can be a peak, which spares most of the search.
     bright = weights @ everywhere.values > np.min(weights @ means + _SIGNIFICANT * noise)
@@ -64,12 +65,12 @@ def in_wings(
     # A source may lie anywhere in its pixel, so it is taken to be off its centre, and nearer.
     angle = np.degrees(close["v"])
     inner, outer = np.maximum(angle - 0.7 * size, 0), angle + 0.3 * size
-    harm = np.zeros(len(pixels))
+    harm, floored = np.zeros(len(pixels)), np.maximum(means, 0.01 * filters.background[:, None])
     for channel, weight, peak, mean in zip(
-        channels, importance, excess[:, peaks], means, strict=True
+        channels, importance, excess[:, peaks], floored, strict=True
     ):
         photons = np.maximum(peak, 0) / (1 - channel.psf.outside(size / 2.2))
         share = (channel.psf.outside(inner) - channel.psf.outside(outer)) * size**2
         light = photons[close["i"]] * share / (np.pi * (outer**2 - inner**2))
-        harm += weight * np.bincount(close["j"], light, len(pixels)) ** 2 / np.maximum(mean, 1e-300)
+        harm += weight * np.bincount(close["j"], light, len(pixels)) ** 2 / mean
     return harm > _HARMLESS**2

@@ -75,7 +75,7 @@ def _population_section(
         ]
         blocks += [
             "Pairs between energies give the share of the sources' photons in each bin:",
-            TextTable(("Energies", "Measured", "Assumed"), shares),
+            TextTable(("Energies", "Measured", "Used by the filter"), shares),
         ]
     return Section(name, blocks)
 
@@ -150,7 +150,8 @@ def calibration_report(
         rows = []
         for index, (truth, described) in enumerate(result["truths"].items()):
             found, values = described["populations"][name], mocks[truth][name].values
-            axes.hist(values, 30, histtype="step", color=color(index), label=literal(truth))
+            span = tuple(np.quantile(values, [0.01, 0.99]))
+            axes.hist(values, 30, span, histtype="step", color=color(index), label=literal(truth))
             rates = ("coverage_68", "coverage_95", "p_below_0.05", "detected")
             numbers = [rounded(found["mean_true"]), _with_error(found["bias"], found["bias_error"])]
             numbers += [rounded(found["scatter"]), rounded(found["median_error"])]
@@ -177,7 +178,7 @@ def calibration_report(
             f"A sky counts as detected if its p-value is below those of all but "
             f"{result['false_positive_rate']:.2%} of the '{null}' skies."
         )
-        plot = Plot("pairs", figure, "The estimates on simulated skies.")
+        plot = Plot("pairs", figure, "The central 98% of the estimates on simulated skies.")
         sections.append(
             Section(name, [TextTable((*header, "p < 0.05", "Detected"), rows), text, plot])
         )
