@@ -95,8 +95,8 @@ def test_sources_in_the_disk_are_not_taken_for_sources_in_the_bulge(slope):
         found["bulge"].summary(found["bulge"], 0.01)[key]["value"]
         for key in ("p_below_0.05", "coverage_95")
     )
-    disk = found["disk"].summary(found["disk"], 0.01)
-    print(f"\nslope {slope}: bulge p < 0.05 in {rate:.3f}, cover {cover:.3f}; disk {disk}", end="")
+    disk = found["disk"].summary(found["disk"], 0.01)["coverage_95"]["value"]
+    print(f"\nslope {slope}: bulge p < 0.05 in {rate:.3f}, cover {cover:.3f}, {disk:.3f}", end="")
     assert rate < 0.085
     assert cover > 0.91
 
@@ -399,7 +399,9 @@ def test_it_runs_on_the_real_inner_galaxy(diffuse, mask):
             template(f"template_{file}"), total_counts=1, breaks=[1], slopes=[5, 0]
         )
     found = PairEstimator(SkyModel(observation, components)).measure()
-    print(f"\n{diffuse}, {mask}, {found.n_pixels_in_wings} pixels in wings:", end="")
+    print(
+        f"\n{diffuse}, {mask}, {found.n_pixels_in_wings} in wings, p {found.p_value:.1g}:", end=""
+    )
     for name, x in found.populations.items():
         print(
             f" {name} {x.sum_of_squares:.0f} +- {x.error:.0f}, p {x.p_value:.2g}, clouds "

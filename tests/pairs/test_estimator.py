@@ -95,6 +95,16 @@ def test_two_populations_are_fitted_together():
         assert_unbiased(population)
 
 
+def test_one_bright_source_is_not_given_to_either_population():
+    model = one_sky(model_of({"bulge": sources(0, where=CUSP**2), "flat": sources(0)})).bins[""]
+    counts = model.observation.counts.copy()
+    counts[np.argsort(CUSP[model.observation.pixels])[-100]] += 300
+    found = PairEstimator(model.with_counts(counts)).measure()
+    assert found.p_value < 1e-6
+    assert min(population.p_value for population in found.populations.values()) > 0.05
+    assert "not of which population" in found.answer
+
+
 def test_the_least_number_of_equal_sources_is_their_number():
     equal = Population(CUSP, total_counts=40000, breaks=[20], slopes=[100, -20])
     found = PairEstimator(one_sky(model_of({"ps": equal}))).measure().populations["ps"]

@@ -162,7 +162,9 @@ class PairEstimator:
         covariance = frozen(solution.covariance * np.outer(scale, scale))
         sizes = len(self._region), len(self._region) - len(self.pixels), int(found.sum())
         refuted = better_shares(solution, design.shares, REFUTED)
-        return PairResult(populations, covariance, *sizes, spectrum_fits=not refuted)
+        return PairResult(
+            populations, covariance, solutions[0].p_value_of_any, *sizes, spectrum_fits=not refuted
+        )
 
     def _given(self, counts: Mapping[str, ArrayLike] | ArrayLike) -> Floats:
         by_bin = counts if isinstance(counts, Mapping) else dict.fromkeys([""], counts)

@@ -124,6 +124,8 @@ class PairResult:
         By name.
     covariance
         Of their sums of S^2, in that order.
+    p_value
+        The chance of so many close pairs without sources of any population.
     n_pixels, n_pixels_in_wings
         Of the region, and those of them that were left out because a bright source outside it
         shines in. The sums still stand for the whole region.
@@ -135,6 +137,7 @@ class PairResult:
 
     populations: Mapping[str, PopulationPairs]
     covariance: Floats
+    p_value: float
     n_pixels: int
     n_pixels_in_wings: int
     n_photons: int
@@ -143,7 +146,11 @@ class PairResult:
     @property
     def answer(self) -> str:
         """The result in a sentence for each population."""
-        return " ".join(_sentence(name, found) for name, found in self.populations.items())
+        sentences = [_sentence(name, found) for name, found in self.populations.items()]
+        if self.p_value < DETECTED <= min(found.p_value for found in self.populations.values()):
+            unplaced = "Pairs of photons show point sources ({}), but not of which population."
+            sentences.insert(0, unplaced.format(p_text(self.p_value)))
+        return " ".join(sentences)
 
     @property
     def notes(self) -> list[str]:
@@ -166,6 +173,7 @@ class PairResult:
     def to_dict(self) -> dict[str, Any]:
         """As in `result.json`."""
         return {
+            "p_value": self.p_value,
             "n_pixels": self.n_pixels,
             "n_pixels_in_wings": self.n_pixels_in_wings,
             "n_photons": self.n_photons,
@@ -197,8 +205,9 @@ def p_text(p_value: float) -> str:
 
 def _sentence(name: str, found: PopulationPairs) -> str:
     seen = found.p_value < DETECTED
+    finding = "Pairs of photons show" if seen else "There is no clear sign of"
     text = (
-        f"Pairs of photons show {'' if seen else 'no clear sign of '}point sources in '{name}': "
+        f"{finding} point sources in '{name}': "
         f"the sum of S^2 is {rounded(found.sum_of_squares)} ± {rounded(found.error)} "
         f"({p_text(found.p_value)})."
     )

@@ -12,6 +12,7 @@ from skycounts.fluxpdf.pairs.tiles import block_sums
 # How far diffuse structure may stray from the assumed spectrum, in parts of its amplitude:
 _STEEP_ERROR = 0.7  # towards the steep one,
 _BAND_ERROR = 0.15  # and from band to band.
+_RIVAL = 0.05  # the share of a block's sources from which other populations count in full
 _BETWEEN_BLOCKS = 1.2  # the variance of a sum of blocks, over the sum of their variances
 
 
@@ -22,6 +23,7 @@ class Solution(NamedTuple):
     covariance: Floats
     null_errors: Floats  # what the error would be without that population's own sources
     p_values: Floats
+    p_value_of_any: float  # of all populations together
     clouds: Floats  # the amplitude of diffuse structure in its window
     cloud_errors: Floats
     cloud_leaks: Floats  # what that structure would have added to the value
@@ -105,12 +107,12 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
     deviations = in_blocks(0, slice(None))[1]
     covariance = gaussian(values)
     stretch = np.sqrt(np.maximum(np.sum(deviations**2, axis=1) / covariance.diagonal(), 1))
-    # Of the scatter beyond that, a population's own null hypothesis keeps the others' part.
-    local = np.maximum(values, 0)[:, None] * block_sums(design.sources).reshape(n, -1)
-    others = 1 - local / np.maximum(local.sum(axis=0), 1e-300) if n > 1 else 0 * local
-    others = np.sum(others * deviations**2, axis=1) / np.maximum(
-        np.sum(deviations**2, axis=1), 1e-300
-    )
+    # One bright source may belong to any population that reaches its place. So the scatter that it
+    # adds stays in each one's null hypothesis, except where that population is alone.
+    local = block_sums(design.sources).reshape(n, -1)
+    rivals = (local.sum(axis=0) - local) / np.maximum(local.sum(axis=0), 1e-300)
+    squares = deviations**2 + 1e-300
+    others = np.average(np.minimum(rivals / _RIVAL, 1), axis=1, weights=squares)
     null = np.array([gaussian(values * (np.arange(n) != p))[p, p] for p in range(n)])
     null += others * (stretch**2 - 1) * covariance.diagonal()
 
@@ -119,6 +121,8 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
     third = [lattice.third_cumulant(bands[w], design.windows[w], noise) for w in range(n)]
     variance = np.einsum("wa,wawb,wb->w", bands, poisson, bands)
     skewness = np.array(third) / np.maximum(variance, 1e-300) ** 1.5
+    mix = np.linalg.inv(unmix)
+    alone = mix @ values / np.sqrt(np.diagonal(mix @ gaussian(0 * values) @ mix.T))
     blind = np.array(
         [_least_squares(points[w, w].sum(axis=0)[None], poisson[w, :, w])[0] for w in range(n)]
     )
@@ -128,6 +132,7 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
         covariance * np.outer(stretch, stretch),
         np.sqrt(null),
         upper_tail(values / np.sqrt(null), skewness),
+        min(n * float(upper_tail(alone, skewness).min()), 1),
         clouds,
         cloud_errors,
         clouds * np.einsum("wb,wlb->w", blind, shapes),
