@@ -36,8 +36,13 @@ nav:
       - tutorial-excess.md
       - tutorial-background.md
       - tutorial-limits.md
+      - tutorial-source.md
   - Smooth or point sources:
       - flux-pdf.md
+      - fit-ingredients.md
+      - verdict.md
+      - sampler.md
+      - pairs.md
       - mocks.md
   - Backgrounds and limits:
       - backgrounds.md
@@ -46,6 +51,7 @@ nav:
   - LAT analysis:
       - lat.md
       - template-fit.md
+      - one-source.md
       - source-models.md
       - fermipy.md
   - Reference:

@@ -18,6 +18,7 @@ from skycounts.commands.limits.settings import (
     PhotonLimitsConfig,
     TableLimitsConfig,
 )
+from skycounts.commands.pairs.settings import CalibratePairsConfig, PairsConfig
 from skycounts.papers.flux_pdf.settings import ScanConfig
 
 COMMANDS = {
@@ -26,12 +27,14 @@ COMMANDS = {
     SimulatePhotonsConfig: "simulate: photons",
     CalibrateConfig: "calibrate",
     ScanConfig: "calibrate: the paper scan",
+    PairsConfig: "pairs",
+    CalibratePairsConfig: "calibrate: pairs",
     BackgroundConfig: "background",
     PhotonLimitsConfig: "limits: from photons",
     FileLimitsConfig: "limits: from MADHAT files",
     TableLimitsConfig: "limits: from likelihood tables",
     StepConfig: "lat steps",
-    TemplateFitConfig: "lat fit and lat model",
+    TemplateFitConfig: "lat fit and its products",
 }
 # Sections whose keys are written at the top level of another, and keys that are filled in.
 INLINE = {FitConfig: Band, Sky: Band, SimulateConfig: TruthSettings}
