@@ -151,7 +151,8 @@ def calibration_report(
         for index, (truth, described) in enumerate(result["truths"].items()):
             found, values = described["populations"][name], mocks[truth][name].values
             span = tuple(np.quantile(values, [0.01, 0.99]))
-            axes.hist(values, 30, span, histtype="step", color=color(index), label=literal(truth))
+            style = {"histtype": "step", "color": color(index), "label": literal(truth)}
+            axes.hist(values, 30, range=span, **style)
             rates = ("coverage_68", "coverage_95", "p_below_0.05", "detected")
             numbers = [rounded(found["mean_true"]), _with_error(found["bias"], found["bias_error"])]
             numbers += [rounded(found["scatter"]), rounded(found["median_error"])]
