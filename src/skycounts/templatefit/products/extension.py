@@ -55,7 +55,7 @@ class Extension:
         Twice the gain in ln L over a point source at its own best position. For a point source it
         is 0 half of the time, and else follows a chi-square with one degree of freedom.
     ts, flux
-        Of the source with its best shape: its TS with no refit, and its flux in 1 / (cm2 s).
+        Of the source with its best shape: its TS, and its flux in 1 / (cm2 s).
     offset, ts_in_model
         Of its centre from the model's position, and the TS of the same shape there.
     log_likelihood
@@ -196,7 +196,7 @@ def measure_extension(
     for sigmas in -3, 3:  # for the figure
         sizes.trial(float(np.clip(radius + sigmas * (high - radius), 0, largest)))
     radii, notes = np.array(sorted(sizes.trials)), stand_in_notes(source.name, dropped)
-    if (ts := fitter.ts(trial, source.name)) < LEAST_TS:
+    if (ts := fitter.ts(trial)) < LEAST_TS:
         low, least, high, most, limit = 0.0, 0.0, largest, largest, largest
         notes.append(f"With a TS of {ts:.1f}, {source.name} is too faint to have a size.")
     elif limit >= largest:
@@ -217,7 +217,7 @@ def measure_extension(
         ts,
         trial.source.spectrum.flux(fit.field.bins.range),
         trial.source.offset(center),
-        fitter.ts(fitter.fit(moved(trial.shape, center)), source.name),
+        fitter.ts(fitter.fit(moved(trial.shape, center))),
         top,
         frozen(radii),
         frozen(np.array([sizes.log_likelihood(r) - top for r in radii])),

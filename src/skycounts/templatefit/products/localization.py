@@ -51,7 +51,7 @@ class Localization:
     semimajor_95, semiminor_95, position_angle
         The ellipse that holds 95%. The angle is its major axis's, from north through east.
     ts, ts_in_model
-        The source's TS at the best position and at the model's, with no refit.
+        The source's TS at the best position and at the model's, with the others refitted.
     ts_offset
         Twice the gain in ln L over the model's position. If that is right, this follows a
         chi-square with two degrees of freedom.
@@ -170,10 +170,10 @@ def localize(fit: TemplateFit, name: str) -> Localization:
         return _Located(fitter, *fitter.locate(fitter.fit(shape), _NODES))
 
     (fitter, trial, scan), dropped = without_stand_ins(fit, source, _STAND_IN_REACH, measure)
-    given, ts = fitter.fit(shape), fitter.ts(trial, source.name)
+    given, ts = fitter.fit(shape), fitter.ts(trial)
     size, notes = math.degrees(scan.half_width), stand_in_notes(source.name, dropped)
     if ts < LEAST_TS or not scan.fits_the_source:
-        trial, size, ts = given, math.nan, fitter.ts(given, source.name)
+        trial, size, ts = given, math.nan, fitter.ts(given)
     minor, major = scan.ellipse(scan.peak, 0.95).T * size
     if not trial.best.converged:
         notes.append("The fit at the best position DID NOT CONVERGE.")
@@ -186,7 +186,7 @@ def localize(fit: TemplateFit, name: str) -> Localization:
         float(np.hypot(*minor)),
         float(np.degrees(np.arctan2(*major)) % 180),
         ts,
-        fitter.ts(given, source.name),
+        fitter.ts(given),
         max(2 * (trial.best.log_likelihood - given.best.log_likelihood), 0.0),
         dropped,
         (float(lon_lat(scan.center)[0]), float(lon_lat(scan.center)[1])),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -54,7 +55,8 @@ class ShapeFitter:
     """
 
     def __init__(self, fit: TemplateFit, source: Source, reach: float) -> None:
-        state, self._field = fit.likelihood, fit.field
+        self._state = state = fit.likelihood
+        self._field = fit.field
         self._free = fit._solution.refitted_with(source.name, all_final=True)
         for new in fit.new_sources:  # any of them may stand in for this one
             if new.source.offset(Point(*source.position).center) < reach:
@@ -90,7 +92,20 @@ class ShapeFitter:
         whole = replace(best, log_likelihood=best.log_likelihood - self._fixed)
         return Trial(whole, fitted, cost.model(best.point)[0])
 
-    def ts(self, trial: Trial, name: str) -> float:
+    @cached_property
+    def _without(self) -> float:
+        """ln L with the source taken out, and the others refitted."""
+        state = self._state.copy()
+        state.remove(name := self._point.source.name)
+        if state.expected.all():
+            state.fit({other: state.adjusted[other] for other in self._free if other != name})
+        return state.log_likelihood
+
+    def ts(self, trial: Trial) -> float:
+        """Of the source itself, with the others refitted."""
+        return max(2 * (trial.best.log_likelihood - self._without), 0.0)
+
+    def ts_of_other(self, trial: Trial, name: str) -> float:
         """Of a refitted source in `trial`, with no further refit."""
         [term] = [term for term in trial.terms if term.source.name == name]
         with np.errstate(divide="ignore"):
@@ -144,7 +159,11 @@ def without_stand_ins(
     dropped, result = tuple[str, ...](), results[()]
     while True:
         refitted = [t.source.name for t in result.trial.terms if t.source.name in names]
-        weak = [name for name in refitted if result.fitter.ts(result.trial, name) < DETECTION_TS]
+        weak = [
+            name
+            for name in refitted
+            if result.fitter.ts_of_other(result.trial, name) < DETECTION_TS
+        ]
         if not weak:
             break
         dropped = (*dropped, *weak)
