@@ -190,4 +190,7 @@ def test_a_strong_signal_is_reported_at_its_own_mass(cli, config, tmp_path):
     assert "There is an excess" in ours
     assert "It fits 100 GeV" in ours
     assert "local p < " in ours
+    assert not result["signal"]["mass_at_edge"]
     assert "at 100 GeV, has a local p < 1e-14" in theirs
+    np.savetxt(tmp_path / "model.dat", np.c_[masses, np.ones(4), shares][:2])
+    assert "at an end of the masses" in cli.result("limits", config, "--overwrite")["answer"]

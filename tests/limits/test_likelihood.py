@@ -8,13 +8,14 @@ from scipy.optimize import brentq, minimize_scalar
 from shared_data import SHARED, needs_data
 
 from skycounts import InputError, limits
+from skycounts.limits.spectra import TabulatedSpectra
 from skycounts.templatefit.products.sed_files import read_sed
 
 ALBERT = SHARED / "published/dwarfs-albert2017"
 SIGMA = 1e-7  # MeV / (cm2 s)
 LINE = limits.LineSpectra("3 GeV")
-# The energy flux of that line for a cross section of 1 and log10 J = 19.
-EFLUX = 2 * 3e3 * 1e19 / (8 * np.pi * 9)
+# The energy flux of E^-2 from 1 to 10 GeV with that line's photons, for sigma v = 1 and J = 1e19.
+EFLUX = 2 * np.log(10) / (1e-3 - 1e-4) * 1e19 / (8 * np.pi * 9)
 
 
 def write_table(path, best=0.0, reach=30, edges=((1e3, 1e4), (1e4, 1e5))):
@@ -81,6 +82,13 @@ def test_a_table_keeps_its_units_and_its_order_of_columns(tmp_path):
     assert second.strength == pytest.approx(first.strength, rel=1e-4, abs=0)
 
 
+def test_a_line_on_the_edge_of_two_bins_is_shared_between_them(tmp_path):
+    found = limits.likelihood_limits([dwarf(tmp_path / "a")], limits.LineSpectra("10 GeV"))
+    halves = EFLUX * 9 / 100 / 2 * np.array([1, 10]) / SIGMA
+    assert found.headline.strength * np.hypot(*halves) == pytest.approx(1.645, rel=0.02)
+    assert "There is no excess" in found.verdict
+
+
 def test_a_dwarf_given_twice_is_refused(cli, tmp_path):
     first = dwarf(tmp_path / "a.txt", "Draco")
     with pytest.raises(InputError, match="draco_I is given twice, also as Draco"):
@@ -112,9 +120,10 @@ def test_the_published_curves_of_albert_et_al(cli):
 def test_one_bin_of_fermipys_sed_gives_its_own_limit(name):
     path = SHARED / "published/fermipy-products" / name
     sed, data = read_sed(path), limits.dwarf_from_table(limits.Dwarf("a", 19, 0, 0), path)
-    mass = sed.e_ref[2] / 1e3
-    found = limits.likelihood_limits([data], limits.LineSpectra(f"{mass} GeV")).headline
-    flux = found.strength * 2e3 * mass * 1e19 / (8 * np.pi * mass**2)
+    energy = np.geomspace(sed.e_min[2], sed.e_max[2], 50) / 1e3
+    spectra = TabulatedSpectra(np.array([100.0]), [(energy, energy**-2)])
+    found = limits.likelihood_limits([data], spectra).headline
+    flux = found.strength * 1e3 * np.log(energy[-1] / energy[0]) * 1e19 / (8 * np.pi * 100**2)
     assert flux / (sed.norm_upper_limit * sed.ref_eflux)[2] == pytest.approx(1, abs=0.04)
 
 

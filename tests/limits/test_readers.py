@@ -127,6 +127,8 @@ def test_a_table_of_dwarfs_keeps_its_units(tmp_path, name):
 
 
 def test_names_of_one_dwarf():
+    for short, full in ("Ret II", "Reticulum 2"), ("UMi dSph", "Ursa Minor"), ("Coma", "Com"):
+        assert name_key(short) == name_key(full)
     assert len({name_key(n) for n in ("Boötes I", "bootes_1", "Bootes", "Bootes_I (ID 2)")}) == 1
     assert len({name_key(n) for n in ("Leo I", "Leo II", "Leo T", "Leo V", "ID 1", "ID 2")}) == 6
 
@@ -134,7 +136,9 @@ def test_names_of_one_dwarf():
 def test_a_curve_keeps_its_units_and_needs_its_column(tmp_path):
     (path := tmp_path / "curve.txt").write_text("m [TeV], a, b\n1, 3e-25, 4e-25\n0.1, 1e-26, 2e-26")
     for column in "b", 3, -1:
-        np.testing.assert_allclose(read_curve(path, column, False), [[100, 1e3], [2e-26, 4e-25]])
+        np.testing.assert_allclose(
+            read_curve(path, column, False)[:2], [[100, 1e3], [2e-26, 4e-25]]
+        )
     with pytest.raises(InputError, match="Say which"):
         read_curve(path, None, False)
     path.write_text("10 1.5\n100 3")

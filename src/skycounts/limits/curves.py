@@ -13,6 +13,7 @@ from skycounts.core.text_tables import ECSV, parse_ecsv, read_table, read_text
 class Curve(NamedTuple):
     masses: Floats  # GeV, rising
     values: Floats  # sigma v in cm3 / s, or the lifetime in s
+    channel: str | None = None
 
 
 def read_curve(path: Path, column: int | str | None, decay: bool) -> Curve:

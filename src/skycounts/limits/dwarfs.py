@@ -18,6 +18,18 @@ if TYPE_CHECKING:
     from skycounts.limits.calibrated.construction import Experiment
 
 _NUMERALS = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x")
+_KINDS = {"dsph", "dwarf", "spheroidal", "galaxy"}
+# As papers shorten the names.
+_ABBREVIATIONS = (
+    "ant=antlia,aqr=aquarius,aqu=aquarius,boo=bootes,car=carina,cen=centaurus,cet=cetus,"
+    "cma=canis major,col=columba,com=coma berenices,comber=coma berenices,coma=coma berenices,"
+    "cra=crater,crt=crater,cvn=canes venatici,dra=draco,eri=eridanus,for=fornax,fnx=fornax,"
+    "gru=grus,her=hercules,herc=hercules,hor=horologium,hya=hydra,hyi=hydrus,ind=indus,"
+    "lmi=leo minor,peg=pegasus,phe=phoenix,pic=pictor,psc=pisces,ret=reticulum,scl=sculptor,"
+    "seg=segue,sex=sextans,sxt=sextans,sgr=sagittarius,sag=sagittarius,tri=triangulum,tuc=tucana,"
+    "uma=ursa major,umi=ursa minor,vir=virgo,wil=willman"
+)
+_SPELLED_OUT = dict(pair.split("=") for pair in _ABBREVIATIONS.split(","))
 
 
 @dataclass(frozen=True)
@@ -76,14 +88,17 @@ class Dwarf:
 
 
 def name_key(name: str) -> str:
-    """What "Boötes I", "bootes_1" and "Bootes (ID 2)" have in common."""
+    """What "Boötes I", "bootes_1", "Boo dSph" and "Bootes (ID 2)" have in common."""
     letters = unicodedata.normalize("NFKD", re.sub(r"\(ID \d+\)$", "", name).casefold())
     words = re.findall(
         r"[^\W\d_]+|\d+", "".join(c for c in letters if not unicodedata.combining(c))
     )
+    words = [word for word in words if word not in _KINDS] or words
     if len(words) > 1 and words[-1] in _NUMERALS:
         words[-1] = str(_NUMERALS.index(words[-1]) + 1)
-    return " ".join(words[:-1] if words[1:] and words[-1] == "1" else words) or name
+    number = words.pop() if len(words) > 1 and words[-1].isdecimal() else "1"
+    stem = _SPELLED_OUT.get(" ".join(words), " ".join(words)) or name
+    return stem if number == "1" else f"{stem} {number}"
 
 
 def require_distinct(dwarfs: Iterable[Dwarf]) -> None:
@@ -104,6 +119,7 @@ class Response:
     true_edges: Floats
     matrix: Floats  # shape (true bins, measured bins): cm2 s for counts, or MeV for energy flux
     smooth: bool = True  # in true energy; False for one that steps at the edges
+    for_lines: "Response | None" = None  # where this one holds only for a broad spectrum
 
 
 class Counts(NamedTuple):

@@ -33,6 +33,12 @@ class Excess:
     contours: Mapping[int, Floats]
     ts_by_dwarf: Floats  # each dwarf's part of `ts`
 
+    @property
+    def at_edge(self) -> bool:
+        """Whether the masses that fit reach an end of those that were tested."""
+        (low, high), (first, last) = self.mass_interval, self.masses[[0, -1]]
+        return bool(first < last and (low < 1.001 * first or high > last / 1.001))
+
 
 class _AtMass(NamedTuple):
     ts: float

@@ -92,6 +92,17 @@ def typical_response(
     return Response(true_edges, kept[:, None] * dispersion * exposure)
 
 
+def line_in_table(bins: Floats) -> Response:
+    """To the energy flux that a table gives a line's photons. `bins` has each one's two edges.
+
+    The photons spread with the typical resolution, and each counts at the mean energy of the
+    spectrum, E^-2, that the table assumes in its bin.
+    """
+    (true_edges, energies), (low, high) = _true_energies(bins.ravel()[[0, -1]]), bins.T
+    shares = np.diff(ndtr(np.log(bins / energies[:, None, None]) / _RESOLUTION))[..., 0]
+    return Response(true_edges, shares * np.log(high / low) / (1 / low - 1 / high))
+
+
 def all_counted(edges: Floats, instrument: "Instrument", direction: Floats) -> Response:
     """With the exposure and energy dispersion at the ICRS unit vector `direction`."""
     true_edges, energies = _true_energies(edges)

@@ -136,12 +136,16 @@ class Limits:
         tested = [(m.p_value, -(m.ts or 0), m.mass) for m in self.by_mass if m.p_value]
         local, _, mass = min(tested)
         chances = f"a local {local}" + (f", and a global {self.global_p}" if self.global_p else "")
+        if local.value >= 0.5:
+            return f"There is no excess: the least local {local}."
         if not (excess := self.excess) or excess.ts < _DETECTED:
             where = f", at {mass:g} GeV," if self.spectra else ""
             return f"The largest excess{where} has {chances}."
         (low, high), best = excess.mass_interval, self._words(excess.strength, False)
         if len(excess.masses) > 1:
             best = f"{excess.mass:.4g} GeV ({low:.4g} to {high:.4g}) with {best}"
+        if excess.at_edge:
+            best += ", but that is at an end of the masses that were tested: add more beyond it"
         ordinary = (
             f"Skies with ordinary sources reach it with {chances}."
             if self.calibrated
@@ -218,6 +222,7 @@ class Limits:
             "p_value_on_smooth_background": PValue.of_ts(excess.ts).value,
             "mass_gev": excess.mass if self.spectra else None,
             "mass_gev_68": excess.mass_interval if self.spectra else None,
+            "mass_at_edge": excess.at_edge,
             self.quantity: self.value(excess.strength),
             f"{self.quantity}_68": ends(excess.strength_interval),
             "dwarfs": [

@@ -27,7 +27,7 @@ class Signals:
         factors = np.array([[flux_per_strength(mass, spectra.decay)] for mass in spectra.masses])
         fluxes, inside, self.by_dwarf = {}, {}, []
         for data in dwarfs:
-            response = data.response
+            response = (spectra.is_line and data.response.for_lines) or data.response
             if (key := (response.true_edges.tobytes(), data.edges.tobytes())) not in fluxes:
                 spectra._require_bins(data.edges)
                 weights = spectra.folding_weights if response.smooth else spectra.photons

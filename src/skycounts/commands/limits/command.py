@@ -12,7 +12,7 @@ from astropy.table import Table
 from skycounts.commands.limits.dwarf_sources import Measurements, measure_dwarfs
 from skycounts.commands.limits.settings import SpectrumSettings, TableLimitsConfig
 from skycounts.commands.run import Outcome, start_run
-from skycounts.core.errors import InputError, about
+from skycounts.core.errors import InputError, about, unknown
 from skycounts.emission.dark_matter.spectra import ChannelSpectra, LineSpectra, Spectra
 from skycounts.emission.dark_matter.tables import read_spectra_table
 from skycounts.limits.curves import read_curve
@@ -31,7 +31,14 @@ def run_limits(
             spectra: list[Spectra | None] = [
                 s for given in config.spectrum or () for s in _spectra(given, decay)
             ]
-        curves = {name: read_curve(c.file, c.column, decay) for name, c in config.compare.items()}
+        curves = {
+            name: read_curve(c.file, c.column, decay)._replace(channel=c.channel)
+            for name, c in config.compare.items()
+        }
+        channels = [emitted.channel for emitted in spectra if emitted]
+        for name, curve in curves.items():
+            if curve.channel not in (None, *channels):
+                raise unknown(f"channel in compare.{name}", curve.channel, channels)
         measured = measure_dwarfs(config, run, scheduler)
         stacked = [_data_for(method, measured, alone=len(methods) == 1) for method in methods]
         results = [
@@ -42,7 +49,7 @@ def run_limits(
         everyone = [next(iter(kinds.values())) for kinds in measured.dwarfs]
         dwarfs, notes = [data.dwarf for data in everyone], measured.notes
         if points := sum(dwarf.scale_angle is None for dwarf in dwarfs):
-            notes.append(f"{points} of the dwarfs have no scale_angle, and are taken to be points.")
+            notes.append(f"Taken to be points, for want of a scale_angle: {points} of the dwarfs.")
         if exact := sum(dwarf.error_down == 0 for dwarf in dwarfs):
             notes.append(f"The J-factors of {exact} of the dwarfs count as exact.")
 

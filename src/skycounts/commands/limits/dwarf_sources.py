@@ -92,20 +92,26 @@ def _listed(
     """`in_samples` gets the names of those that came with a whole sample."""
 
     @cache
-    def catalog(table: Path | None = None) -> DwarfCatalog:
+    def catalog(
+        table: Path | None = None, reference: str | None = config.j_reference
+    ) -> DwarfCatalog:
         def file(name: str) -> Path:
             beside = table.with_name(name) if table else Path()
             folder = config.dwarf_catalog
             return folder / name if folder and not beside.is_file() else beside
 
         dwarfs = table if table and table.name != J_FACTORS else file(DWARFS)
-        return DwarfCatalog(dwarfs, file(J_FACTORS), config.j_reference)
+        return DwarfCatalog(dwarfs, file(J_FACTORS), reference)
 
     def from_catalog(name: str, table: Path | None = None) -> list[ListedDwarf]:
         if config.process == "decay":
             raise InputError("the catalogue has no D-factors. For decay, give each in log10_j.")
         found = catalog(table).dwarfs(name)
         in_samples.update(dwarf.name for dwarf, *_ in found if name.lower() in SAMPLES)
+        if config.j_reference and name.lower() in SAMPLES and not table:
+            usual = (dwarf.name for dwarf, *_ in catalog(None, None).dwarfs(name))
+            if lost := ", ".join(member for member in usual if member not in in_samples):
+                notes.append(f"Left out of {name}, with the J-factors of j_reference: {lost}.")
         return found
 
     for entry in config.dwarfs:

@@ -71,6 +71,8 @@ class CurveSettings(Settings):
     """Rows of a mass in GeV and a limit in cm3 / s (for decay, in s); or a run's limits.ecsv."""
     column: int | str | None = None
     """Of the limit, if there are several: its title, or its number from 1. The last is -1."""
+    channel: str | None = None
+    """Whose figure it is drawn in. Default: that of the first spectrum."""
 
     @classmethod
     def _spelled_out(cls, content: Any) -> Any:

@@ -29,6 +29,7 @@ class Spectra(ABC):
     channel: str  # the name that results go by
     origin: str | None = None  # the table that the channel comes from
     decay: bool = False
+    is_line = False
 
     @property
     def title(self) -> str:
@@ -109,7 +110,7 @@ class LineSpectra(Spectra):
     [[2.0, 0.0], [0.0, 2.0]]
     """
 
-    channel = "line"
+    channel, is_line = "line", True
 
     def __init__(self, masses: QuantityLike, decay: bool = False) -> None:
         self.masses, self.decay = checked_masses(masses), decay

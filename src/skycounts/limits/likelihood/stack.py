@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from skycounts.core.arrays import Floats
 from skycounts.core.errors import InputError
 from skycounts.emission.dark_matter.spectra import Spectra
+from skycounts.limits.apertures import ApertureCounts
 from skycounts.limits.calibrated.stack import Calibrated, CalibratedStack
 from skycounts.limits.dwarfs import DwarfData
 from skycounts.limits.likelihood.joint import JointLikelihood
@@ -24,9 +25,16 @@ class Likelihood(Calibrated):
     plain: bool = False
 
     def stack(self, dwarfs: Sequence[DwarfData]) -> Stack:
-        if self.plain or any(isinstance(data, LikelihoodTable) for data in dwarfs):
-            return PublishedStack(dwarfs, self)
-        return CalibratedStack(dwarfs, self)
+        published = self.plain or any(isinstance(data, LikelihoodTable) for data in dwarfs)
+        stack = PublishedStack(dwarfs, self) if published else CalibratedStack(dwarfs, self)
+        if counted := sum(isinstance(data, ApertureCounts) for data in dwarfs):
+            same = counted == len(dwarfs) and not published
+            stack.notes = [
+                *stack.notes,
+                f"For {counted} of the dwarfs the likelihood is that of counts in an aperture, not "
+                "the collaboration's template fit." + " So this is the method `calibrated`." * same,
+            ]
+        return stack
 
 
 class PublishedStack(Stack):
@@ -111,6 +119,6 @@ def likelihood_limits(
     ...     data = limits.dwarf_from_table(limits.Dwarf("Draco", 18.8, 0.1, 0.1), path)
     >>> found = limits.likelihood_limits([data], limits.LineSpectra("3 GeV"), plain=True)
     >>> f"{found.headline.strength:.0e}"
-    '7e-28'
+    '9e-28'
     """
     return Likelihood(confidence, mocks=mocks, seed=seed, plain=plain).limits(dwarfs, spectra)

@@ -13,6 +13,7 @@ from skycounts.core.errors import InputError, about
 from skycounts.core.kernels import kernel
 from skycounts.core.text_tables import read_table
 from skycounts.limits.dwarfs import Dwarf, DwarfData, Response
+from skycounts.limits.response import line_in_table
 from skycounts.sky.io.fitsfile import is_simulated, open_fits
 
 _TITLES = "e(nergy)?(min|lo|low)", "e(nergy)?(max|hi|high)", "e(nergy)?flux"
@@ -134,7 +135,7 @@ def _table(dwarf: Dwarf, file: str, bins: Sequence[_Bin]) -> LikelihoodTable:
     return LikelihoodTable(
         dwarf,
         np.r_[edges[:, 0], edges[-1, 1]],
-        Response(true_edges, matrix, smooth=False),
+        Response(true_edges, matrix, smooth=False, for_lines=line_in_table(edges)),
         file,
         edges,
         np.cumsum([0, *map(len, fluxes)]),

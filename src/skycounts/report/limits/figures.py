@@ -62,7 +62,7 @@ def draw_limits(axes: Axes, methods: Sequence[Limits], curves: Mapping[str, Curv
         observed = _values(limits, (row.strength for row in found))
         axes.plot(masses, observed, label=label, **_style(index, len(masses)))  # type: ignore[arg-type]
     for index, (label, curve) in enumerate(curves.items(), len(methods)):
-        axes.plot(*curve, "-.", color=color(index), label=literal(label))
+        axes.plot(curve.masses, curve.values, "-.", color=color(index), label=literal(label))
     if not first.decay:
         axes.axhline(THERMAL_RELIC, color="#666666", ls="--", label="thermal relic")
     _log_axis(axes.xaxis)

@@ -28,7 +28,9 @@ def limits_report(
         methods, title = list(group), spectra.title if spectra else "Limits"
         origin = [spectra.origin] if spectra and spectra.origin and several_tables else []
         if spectra and any(row.strength for limits in methods for row in limits.by_mass):
-            sections.append(Section(", ".join([title, *origin]), [_curves(methods, curves)]))
+            wanted = (spectra.channel, None) if methods[0] is results[0] else (spectra.channel,)
+            beside = {name: curve for name, curve in curves.items() if curve.channel in wanted}
+            sections.append(Section(", ".join([title, *origin]), [_curves(methods, beside)]))
         for limits in methods:
             tags = ", ".join(origin + [limits.method] * several_methods)
             answers.append(f"({tags}) {limits.verdict}" if tags else limits.verdict)
