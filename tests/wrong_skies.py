@@ -41,21 +41,25 @@ def maps_of(diffuse):
     return {name: template(f"template_{file}") for name, file in names.items()}
 
 
-def fitted_models(diffuse, radius=20):
-    """Smooth emission alone, and with sources in the bulge too."""
-    smooth = {
-        name: Template(values, Uniform(0, 20 if name in ("gas", "ic") else 3))
-        for name, values in maps_of(diffuse).items()
-    }
-    sources = Population(
-        template("template_nfw_g1p2"),
+def population(name):
+    return Population(
+        template(name),
         amplitude=LogUniform(1e-2, 1e5),
         breaks=[Uniform(0.05, 60)],
         slopes=[Uniform(2.05, 5), Uniform(-3, 1.95)],
     )
+
+
+def fitted_models(diffuse, radius=20, disk=False, highest=3):
+    """Smooth emission alone, and with sources in the bulge too. Both may have some in the `disk`."""
+    smooth = {
+        name: Template(values, Uniform(0, 20 if name in ("gas", "ic") else highest))
+        for name, values in maps_of(diffuse).items()
+    }
+    smooth |= {"disk": population("template_dsk_z0p3")} if disk else {}
     return {
         "smooth": SkyModel(region(radius), smooth),
-        "sources": SkyModel(region(radius), smooth | {"bulge": sources}),
+        "sources": SkyModel(region(radius), smooth | {"bulge": population("template_nfw_g1p2")}),
     }
 
 

@@ -8,7 +8,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 from shared_data import needs_data
-from wrong_skies import SKIES, fitted_models, random_errors, region, true_sky
+from wrong_skies import SKIES, fitted_models, random_errors, region, template, true_sky
 
 from skycounts.fluxpdf import calibrate, compare_models
 
@@ -17,9 +17,9 @@ CHOSEN_ON = [("F", "O"), ("O", "p6v11"), ("A", "F"), ("p6v11", "A")]
 PAIRS = list(permutations(SKIES, 2))
 
 
-def study(label, truths, fitted, mocks, likelihood="pixels"):
+def study(label, truths, fitted, mocks):
     """ln B of each sky, and whether the smooth model's 95% interval holds the halo's photons."""
-    found = calibrate(dict(enumerate(truths)), fitted_models(fitted), mocks, likelihood, effort=0.4)
+    found = calibrate(dict(enumerate(truths)), fitted_models(fitted), mocks, effort=0.4)
     assert all(truth.converged.all() for truth in found.truths.values())
     factors = np.concatenate([found.log_bayes_factors(name) for name in found.truths])
     ranks = [truth.ranks.get(("smooth", "halo"), []) for truth in found.truths.values()]
@@ -73,5 +73,37 @@ def test_the_right_model_costs_little(diffuse):
 
 
 def test_the_histogram_is_not_fooled_either():
-    found = [study(f"{t} by {f}", [true_sky(t)], f, 20, "histogram")[0] for t, f in PAIRS[::3]]
-    assert np.mean(np.concatenate(found) > 2.3) <= 0.05
+    factors = []
+    for true, fitted in PAIRS:
+        [counts] = true_sky(true).counts(1)
+        models = {name: model.with_counts(counts) for name, model in fitted_models(fitted).items()}
+        factors.append(
+            compare_models(models, "histogram", error=0.1).log_bayes_factor("sources")[0]
+        )
+    print("\nln B of the histogram:", np.round(factors, 1))
+    assert max(factors) < 2.3
+
+
+@pytest.mark.parametrize("radius", [10, 25])
+@pytest.mark.parametrize("diffuse", SKIES)
+def test_the_real_sky_has_an_answer(diffuse, radius):
+    """The models are those of the standard fit. Nothing is asked of the answer itself."""
+    counts = region(radius).take(template("fermidata_counts"))
+    models = {n: m.with_counts(counts) for n, m in fitted_models(diffuse, radius, True, 2).items()}
+    for plain in True, False:
+        found = compare_models(models, plain=plain, error=0.05)
+        assert found.converged
+        print(
+            f"\n{diffuse}, {radius} deg, plain {plain}: ln B {found.log_bayes_factor('sources')[0]:.2f}",
+            end="",
+        )
+        for model, name in (
+            ("smooth", "halo"),
+            ("sources", "halo"),
+            ("sources", "bulge"),
+            ("sources", "disk"),
+        ):
+            _, low, median, high, _ = found[model].components()[name]["flux_fraction"].values()
+            print(f" | {100 * median:.1f} ({100 * low:.1f} to {100 * high:.1f})", end="")
+        if bends := found["smooth"].bends:
+            print(f" | {bends.width['median']:.3f} | {bends.scatter['median']:.3f}", end="")
