@@ -51,7 +51,7 @@ def population(name):
 
 
 def fitted_models(diffuse, radius=20, disk=False, highest=3):
-    """Smooth emission alone, and with sources in the bulge too. Both may have some in the `disk`."""
+    """Smooth emission alone, and with sources in the bulge too. Both may have `disk` sources."""
     smooth = {
         name: Template(values, Uniform(0, 20 if name in ("gas", "ic") else highest))
         for name, values in maps_of(diffuse).items()

@@ -24,6 +24,7 @@ def calibration(fit):
         "smooth": {"model": "smooth", "parameters": {"halo": {"norm": 8}}},
         "grainy": {"model": "grainy", "parameters": "best-fit"},
     }
+    fit["likelihood"] = {"kind": "histogram", "plain": True}
     return {"fit": fit, "truths": truths, "mocks": 500, "false_positive_rate": 0.05}
 
 

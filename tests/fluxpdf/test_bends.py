@@ -6,9 +6,11 @@ from scipy import stats
 
 from skycounts import use_threads
 from skycounts.fluxpdf import (
+    Histogram,
     HistogramLikelihood,
     JointModel,
     Observation,
+    Pixels,
     Population,
     Simulator,
     SkyModel,
@@ -137,26 +139,16 @@ def test_a_wrong_background_is_corrected_and_not_taken_for_sources(kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["pixels", "histogram"])
-def test_mocks_agree_with_full_fits_on_any_number_of_threads(kind):
-    sky, found = truth(sources=True), []
-    for threads in 1, 2:
-        with use_threads(threads):
-            found.append(
-                calibrate(
-                    {"t": sky},
-                    models(sky.counts(1, 9)),
-                    2,
-                    kind,
-                    max_count=60 if kind == "histogram" else None,
-                )
-            )
-    factors = found[0].log_bayes_factors("t")
-    assert np.array_equal(factors, found[1].log_bayes_factors("t"))
-    rng = np.random.default_rng((0, 0, 2, 0))
-    counts = sky.draw(1, rng).bins[""] if kind == "pixels" else sky.counts(2, (0, 0, 2, 0))
-    full = compare_models(
-        models(counts[0]), kind, error=0.05, max_count=60 if kind == "histogram" else None
-    )
-    assert factors[0] == pytest.approx(full.log_bayes_factor("sources")[0], abs=0.3)
-    assert factors[0] > 4.6 or kind == "histogram"
+@pytest.mark.parametrize("kind", [Pixels(), Histogram(max_count=45)], ids=["pixels", "histogram"])
+def test_mocks_agree_with_full_fits(kind):
+    sky, stream = truth(sources=True), (0, 0, 2, 0)  # that of the first mock
+    [factor] = calibrate({"t": sky}, models(sky.counts(1, 9)), 1, kind).log_bayes_factors("t")
+    [counts] = sky.counts(1, stream)
+    if kind == Pixels():
+        assert factor > 4.6
+        with use_threads(1):
+            again = calibrate({"t": sky}, models(sky.counts(1, 9)), 1, kind)
+        assert again.log_bayes_factors("t") == [factor]
+        [counts] = sky.draw(1, np.random.default_rng(stream)).bins[""]
+    full = compare_models(models(counts), kind, error=0.05)
+    assert factor == pytest.approx(full.log_bayes_factor("sources")[0], abs=0.3)

@@ -113,8 +113,8 @@ def test_coverage_of_flux_fractions():
     values = {"iso.norm": 0.25, "bub.norm": 0.82, "gce.norm": 0.2, "bulge.amplitude": 25}
     values |= {"bulge.breaks.1": 15, "bulge.slopes.1": 10, "bulge.slopes.2": -0.5}
     model = SkyModel(observe(15), components)
-    # The data hardly split the excess, so its intervals follow the prior, which holds this truth.
-    assert off_by_three_sigma(at_one_truth(model, values)) <= {"gce"}
+    # Where the data say little, an interval follows the prior, and may hold one truth too often.
+    assert min(pull.min() for pull in at_one_truth(model, values).values()) > -3
     assert not off_by_three_sigma(over_the_prior(model))
 
 

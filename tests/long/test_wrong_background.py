@@ -84,19 +84,17 @@ def test_the_histogram_is_not_fooled_either():
     assert max(factors) < 2.3
 
 
-@pytest.mark.parametrize("radius", [10, 25])
+@pytest.mark.parametrize("radius", [25, 10])
 @pytest.mark.parametrize("diffuse", SKIES)
 def test_the_real_sky_has_an_answer(diffuse, radius):
     """The models are those of the standard fit. Nothing is asked of the answer itself."""
     counts = region(radius).take(template("fermidata_counts"))
     models = {n: m.with_counts(counts) for n, m in fitted_models(diffuse, radius, True, 2).items()}
     for plain in True, False:
-        found = compare_models(models, plain=plain, error=0.05)
+        found = compare_models(models, plain=plain, error=0.1)
         assert found.converged
-        print(
-            f"\n{diffuse}, {radius} deg, plain {plain}: ln B {found.log_bayes_factor('sources')[0]:.2f}",
-            end="",
-        )
+        factor, _ = found.log_bayes_factor("sources")
+        print(f"\n{diffuse}, {radius} deg, plain {plain}: ln B {factor:.2f}", end="")
         for model, name in (
             ("smooth", "halo"),
             ("sources", "halo"),

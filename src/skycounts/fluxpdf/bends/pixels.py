@@ -296,6 +296,8 @@ def _bands(region: Observation) -> Floats:
 @cache
 def _lattice(dimensions: int) -> Floats:
     """Even points of the unit cube, each in the middle of its stratum."""
-    from scipy.stats import qmc
-
-    return np.asarray(qmc.Sobol(dimensions, scramble=False).random(_POINTS).T + 0.5 / _POINTS)
+    # A rank-1 lattice, in an order in which its first points are even too.
+    order = np.array([int(f"{index:05b}"[::-1], 2) for index in range(_POINTS)])
+    steps = np.resize([1, 7, 13, 5, 11, 3, 9, 15], dimensions)[:, None]
+    shifts = np.arange(dimensions)[:, None] * 11
+    return np.asarray(((steps * order + shifts) % _POINTS + 0.5) / _POINTS)
