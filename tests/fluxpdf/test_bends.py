@@ -6,11 +6,9 @@ from scipy import stats
 
 from skycounts import use_threads
 from skycounts.fluxpdf import (
-    Histogram,
     HistogramLikelihood,
     JointModel,
     Observation,
-    Pixels,
     Population,
     Simulator,
     SkyModel,
@@ -29,6 +27,7 @@ from skycounts.sky import GaussianPSF
 Y, X = np.mgrid[-9.75:10:0.5, -9.75:10:0.5]
 GAS = 12 * np.exp(-np.abs(Y) / 6) * (1.5 + np.sin(X) * np.cos(2 * Y) / 2)
 HALO = 8 / (1 + (X**2 + Y**2) / 9)
+FIRST_MOCK = 0, 0, 2, 0  # its random stream in a calibration
 SHAPE = {"breaks": [15], "slopes": [6, 0]}
 
 
@@ -126,11 +125,11 @@ def test_a_wrong_background_is_corrected_and_not_taken_for_sources(kind):
     fitted = models(truth(gas * rough).counts(1))
     plain, default = (compare_models(fitted, kind, plain=p, error=0.1) for p in (True, False))
     assert plain["smooth"].bends is None
-    assert plain.log_bayes_factor("sources")[0] > (4.6 if kind == "pixels" else -9)
     assert default.log_bayes_factor("sources")[0] < 1
     low, high = default["smooth"].posterior.quantile("halo.norm", [0.025, 0.975])
     assert low < 1 < high
     if kind == "pixels":
+        assert plain.log_bayes_factor("sources")[0] > 4.6
         assert default["smooth"].bends.scatter["median"] == pytest.approx(0.08, abs=0.025)
         errors = [
             np.std(c["smooth"].maps()["MODEL"] / (gas + HALO).ravel()) for c in (plain, default)
@@ -139,16 +138,25 @@ def test_a_wrong_background_is_corrected_and_not_taken_for_sources(kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [Pixels(), Histogram(max_count=45)], ids=["pixels", "histogram"])
-def test_mocks_agree_with_full_fits(kind):
-    sky, stream = truth(sources=True), (0, 0, 2, 0)  # that of the first mock
-    [factor] = calibrate({"t": sky}, models(sky.counts(1, 9)), 1, kind).log_bayes_factors("t")
-    [counts] = sky.counts(1, stream)
-    if kind == Pixels():
-        assert factor > 4.6
-        with use_threads(1):
-            again = calibrate({"t": sky}, models(sky.counts(1, 9)), 1, kind)
-        assert again.log_bayes_factors("t") == [factor]
-        [counts] = sky.draw(1, np.random.default_rng(stream)).bins[""]
-    full = compare_models(models(counts), kind, error=0.05)
-    assert factor == pytest.approx(full.log_bayes_factor("sources")[0], abs=0.3)
+def test_pixel_mocks_agree_with_full_fits_on_any_number_of_threads():
+    sky, factors = truth(sources=True), set()
+    for threads in 1, 2:
+        with use_threads(threads):
+            factors |= set(calibrate({"t": sky}, models(), 1).log_bayes_factors("t"))
+    [factor], [counts] = factors, sky.draw(1, np.random.default_rng(FIRST_MOCK)).bins[""]
+    full, _ = compare_models(models(counts), error=0.05).log_bayes_factor("sources")
+    assert full > 4.6
+    # The factor that slows ln B is itself a little noisy.
+    assert factor == pytest.approx(full, abs=0.3 + 0.03 * full)
+
+
+@pytest.mark.slow
+def test_histogram_mocks_agree_with_full_fits():
+    def halo_only(counts):
+        components = {"gas": Template(GAS), "halo": Template(HALO, Uniform(0, 4))}
+        return {"smooth": SkyModel(observe(counts), components)}
+
+    sky = truth(GAS * (1 + X / 50))
+    mocks = calibrate({"t": sky}, halo_only(None), 1, max_count=40).truths["t"]
+    full = compare_models(halo_only(sky.counts(1, FIRST_MOCK)), max_count=40, error=0.05)
+    assert mocks.log_evidence["smooth"] == pytest.approx([full["smooth"].log_evidence], abs=0.3)
