@@ -6,13 +6,20 @@ That sky takes a few minutes. Name a folder in SKYCOUNTS_BENCH_SKY to share it w
 import json
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.bench_survey import sky_model
+from benchmarks.bench_templatefit import fourteen_years
 from benchmarks.measure import Row, command_rows, median_seconds, run_command, shared_data
 from skycounts import emission, limits
+from skycounts.lat import write_livetime
+from skycounts.sky import Cone, read_photons
+
+UNMEASURED = "Bootes III", "Columba I", "Pictor II", "Phoenix II", "Reticulum III"
+DWARFS = ["all", *({"name": name, "log10_j": 18, "error": 0.6} for name in UNMEASURED)]
 
 
 def masses(count):
@@ -46,23 +53,26 @@ def run():
 
 def from_photons(shared, folder, spectrum):
     lat, config = shared / "data/lat", folder / "config.yaml"
-    sky = Path(os.environ.get("SKYCOUNTS_BENCH_SKY", folder / "sky"))
+    sky = Path(os.environ.get("SKYCOUNTS_BENCH_SKY", folder / "sky")).resolve()
     data = {"nominal_exposure": "6e11 cm2 s", "caldb": str(lat / "caldb"), "irfs": "P8R3_SOURCE_V3"}
     if not (sky / "result.json").exists():
         config.write_text(json.dumps({"photons": {}, "data": data, **sky_model(lat)}))
         run_command("simulate", config, "--out", sky)
     config.write_text(json.dumps({"data": {"events": str(sky / "photons_*.fits")}}))
     run_command("lat", "store", config, "--out", folder / "store")
-    unmeasured = "Bootes III", "Columba I", "Pictor II", "Phoenix II", "Reticulum III"
+    # The pointing of three real days, stretched to the simulated times.
+    times = read_photons(folder / "store/store.fits", cone=Cone(260, 58, 1)).times
+    write_livetime(folder / "livetime.fits", replace(fourteen_years(lat).livetime, times=times))
+    files = {"events": str(folder / "store/store.fits"), "livetime": str(folder / "livetime.fits")}
     settings = {
-        "data": data | {"events": str(folder / "store/store.fits")},
+        "data": files | {"caldb": data["caldb"], "irfs": data["irfs"]},
         "dwarf_catalog": str(shared / "published/dwarf-catalogs/lvdb"),
-        "dwarfs": ["all", *({"name": name, "log10_j": 18, "error": 0.6} for name in unmeasured)],
+        "dwarfs": DWARFS,
         "spectrum": spectrum,
     }
     config.write_text(json.dumps(settings | sky_model(lat)))
     wall, memory = run_command("limits", config, "--out", folder / "limits")
     count = json.loads((folder / "limits/result.json").read_text())["n_dwarfs"]
-    job = f"`limits`, `likelihood`, {count} dwarfs, 20 masses, from a simulated 14-year store"
+    job = f"`limits`, {count} dwarfs, 20 masses, from a simulated 14-year store and a livetime cube"
     yield Row(job, wall, "s", 240)
     yield Row(f"{job}, peak memory", memory, "MB", 3000)
