@@ -168,6 +168,7 @@ def test_all_methods_find_a_dwarf_that_the_catalogue_lists(cli, tmp_path, monkey
     monkeypatch.setattr(DwarfJob, "__call__", None)
     result = cli.result("limits", config)
     assert any(f"error circle of {listed.names[row]}" in note for note in result["notes"])
+    assert f"A coincides with {listed.names[row]}, which may be the cause" in result["answer"]
     for found in result["results"]:
         assert found["signal"]["ts"] > 100
         assert found["signal"]["sigma_v_cm3_per_s"] / sigma_v == pytest.approx(1, abs=0.25)

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -146,6 +146,7 @@ class DwarfData(ABC):
     dwarf: Dwarf
     edges: Floats  # of the measured bins, MeV
     response: Response
+    counterpart: str = field(default="", kw_only=True)  # a catalogue source that counts as signal
 
     @abstractmethod
     def log_likelihood(self, signal: Floats, strengths: Floats) -> Floats:

@@ -130,7 +130,18 @@ class Limits:
         if not limit.strength:
             return f"{title}{at}no limit could be set: {limit.remark}"
         bound = f"{self._words(limit.strength, True)} at {100 * self.confidence:g}% confidence"
-        return f"{title}{at}{bound}. {self._on_the_excess()}"
+        return f"{title}{at}{bound}. {self._on_the_excess()}{self._on_counterparts()}"
+
+    def _on_counterparts(self) -> str:
+        """Skies without a signal hold no source that is bright enough for the catalogue."""
+        if not (excess := self.excess):
+            return ""
+        return "".join(
+            f" But {data.dwarf.name} coincides with {data.counterpart}, which may be the cause. "
+            "The p-values do not allow for that."
+            for data, ts in zip(self.dwarfs, excess.ts_by_dwarf, strict=True)
+            if data.counterpart and ts > 0.2 * excess.ts
+        )
 
     def _on_the_excess(self) -> str:
         tested = [(m.p_value, -(m.ts or 0), m.mass) for m in self.by_mass if m.p_value]

@@ -97,7 +97,8 @@ class DwarfJob:
                         *measured, ideal=kind == "ideal", decay=self._decay
                     )
                 notes += [*data.notes, *model.notes(data.samples)]
-        return kinds, notes
+        counterpart = ", ".join(twins)
+        return {kind: replace(d, counterpart=counterpart) for kind, d in kinds.items()}, notes
 
     def _fitted(
         self, entry: ListedDwarf, fitter: TemplateFitter, twins: list[str], notes: list[str]
