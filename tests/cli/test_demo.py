@@ -9,7 +9,9 @@ import pytest
 def test_demo_page_in_a_browser(cli):
     result = cli.result("demo", None)
     assert result["simulated"]
-    assert result["models"]["point sources"]["log_bayes_factor"] > 3
+    assert result["models"]["point sources"]["log_bayes_factor"] > 20
+    assert (result["likelihood"], result["plain"]) == ("pixels", False)
+    assert result["checks"]["strength"] == "decisive"
     assert {"E1", "E2"} <= result["targets"][0]["models"].keys()
 
     browser_path = next(

@@ -24,26 +24,26 @@ from skycounts.sky.photons.photon_list import Photons
 from skycounts.sky.psf import KingPSF
 from skycounts.sky.sphere import Cone
 
-_CUTOFF = 8e36
-_LEVEL = 2.0  # a fainter background than the real one, so that one small sky can decide
+_CUTOFF = 2e37  # photons / s: bright sources, so that one small sky can decide
 _TARGET = "a simulated blank field"
 
 
 def run_demo(config: Config, out: Path, overwrite: bool = False) -> Outcome:
     with start_run("demo", config, out, overwrite) as run:
-        sky = PaperSky(AnalyticDiffuse(), level=_LEVEL)
+        sky = PaperSky(AnalyticDiffuse())
         counts = sky.truth(_CUTOFF).counts(1, config.seed)[0]
         smooth, grainy = (model.with_counts(counts) for model in sky.models([]).values())
         models = {"dark matter": smooth, "point sources": grainy}
-        fit = compare_models(models, "histogram", seed=config.seed)
+        fit = compare_models(models, seed=config.seed)
         checked = check_comparison(fit, seed=config.seed)
         result, sections, notes = describe_fit(run, checked, simulated=True)
         samples = _blank_field(config.seed)
         background = compare_backgrounds(samples)
         result |= store_backgrounds(run, {_TARGET: background}, simulated=True)
         truth = (
-            f"The Inner Galaxy holds an analytic diffuse background of {_LEVEL:g} counts a pixel, "
-            f"and an excess of about {sky.excess:.0f} photons from unresolved point sources.",
+            f"The Inner Galaxy holds an analytic diffuse background of {sky.level:g} counts a "
+            f"pixel, and an excess of about {sky.excess:.0f} photons from point sources. They are "
+            f"bright, up to {_CUTOFF:g} photons / s. Fainter ones would give weaker evidence.",
             "The blank field holds an isotropic background, some clouds and catalogued sources.",
         )
         sections = [
