@@ -100,8 +100,31 @@ def test_a_refit_that_reverses_or_beats_the_winner_takes_the_answer_away():
     assert checked.strength is None
     assert checked.verdict.startswith("No firm answer: 'blob' leads 'flat'")
     assert f"with a slope, 'flat' beats it by {gain:.1f}" in checked.verdict
+    rise = right["blob"].log_evidence - baseline["blob"].log_evidence
+    assert f"the ln Z of 'blob' rises by {rise:.1f}" in checked.verdict
     swapped = compare(counts, blob=[SLOPE], flat=[SLOPE, BLOB])
     assert "'flat' is favoured" in fluxpdf.check_comparison(right, {"x": swapped}, skies=0).verdict
+
+
+def check_norm(norm, kind=None):
+    """Of a sky whose norm is 10."""
+    model = fluxpdf.SkyModel(image(poisson(10 * SLOPE)), {"gas": fluxpdf.Template(SLOPE, norm)})
+    return fluxpdf.check_comparison(fluxpdf.compare_models({"m": model}, kind, error=0.1), skies=0)
+
+
+@pytest.mark.parametrize(
+    ("norm", "share"), [(inference.Uniform(0, 2), 0.87), (15, -0.5), (FREE, 0)]
+)
+def test_bends_cannot_hide_a_norm_that_is_out_of_reach(norm, share):
+    checked = check_norm(norm)
+    assert checked.goodness["m"]["correction_share"] == pytest.approx(share, abs=0.07)
+    assert ("fits only because its bends" in checked.verdict) == bool(share)
+
+
+@pytest.mark.parametrize(("top", "capped"), [(9.8, True), (10.5, False)])
+def test_a_norm_at_the_top_of_its_prior_is_named(top, capped):
+    notes = check_norm(inference.Uniform(0, top), PLAIN).notes
+    assert ["'gas' piles up at the top of its prior" in note for note in notes] == [True] * capped
 
 
 def test_injected_photons_are_traced(blob):
@@ -119,6 +142,9 @@ def test_injected_photons_are_traced(blob):
     assert not recovery.recovered
     assert not replace(recovery, share_error=0.5).recovered
     assert replace(recovery, share=0.95).recovered
+    lost_in_noise = replace(recovery, share=1.0, share_error=13.0)
+    assert not lost_in_noise.recovered
+    assert "too few to test 'blob'" in str(lost_in_noise)
     checked = replace(fluxpdf.check_comparison(baseline, skies=0), recoveries=[recovery])
     assert checked.verdict.startswith("No firm answer")
     assert "% to 'map 0'" in checked.verdict

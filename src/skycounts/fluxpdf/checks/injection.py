@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from skycounts.fluxpdf.fit import ModelComparison, ModelFit
 
 _TOLERANCE = 0.1, 0.25  # the least and the most by which a recovered share may miss 1
+_LARGEST_ERROR = 2.0  # of a share: beyond it, the noise of the two fits' samples decides
 
 
 def inject(counts: Ints, signal: Floats, seed: int | tuple[int, ...] = 0) -> Ints:
@@ -48,9 +49,15 @@ class Recovery:
     ]  # the share that each other free component, and the bends, gained
 
     @property
+    def too_few(self) -> bool:
+        """Whether so few photons were injected that the share means nothing."""
+        return self.share_error > _LARGEST_ERROR
+
+    @property
     def recovered(self) -> bool:
         """Whether the share is within two errors of 1, and within 25% however large they are."""
-        return bool(abs(self.share - 1) <= np.clip(2 * self.share_error, *_TOLERANCE))
+        tolerance = np.clip(2 * self.share_error, *_TOLERANCE)
+        return not self.too_few and bool(abs(self.share - 1) <= tolerance)
 
     @property
     def destinations(self) -> str:
@@ -61,6 +68,11 @@ class Recovery:
         return ", ".join(f"{share:.0%} to {name}" for name, share in ranked if abs(share) >= 0.03)
 
     def __str__(self) -> str:
+        if self.too_few:
+            return (
+                f"{self.injected:.0f} photons injected as '{self.component}' are too few to test "
+                f"'{self.model}', whose error on them is {self.share_error * self.injected:.0f}"
+            )
         return (
             f"'{self.model}' recovers {self.share:.0%} ± {self.share_error:.0%} of "
             f"{self.injected:.0f} smooth photons injected as '{self.component}'"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from skycounts.core.errors import InputError
 from skycounts.core.progress import progress
 from skycounts.fluxpdf.checks.injection import Recovery
+from skycounts.fluxpdf.checks.norms import capped_norms, correction_share
 from skycounts.fluxpdf.checks.predictive import SKIES, Predictive, goodness, posterior_predictive
 from skycounts.inference.criteria import jeffreys_strength
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 POOR_FIT = 0.01
 _BETTER = 1.0  # in ln Z, for a refit to beat the winner
+_MOST_CORRECTED = 0.25  # of the photons
 
 
 class Refit(NamedTuple):
@@ -62,8 +64,11 @@ class Robustness:
 
     @cached_property
     def goodness(self) -> dict[str, dict[str, Any]]:
-        """For each model that was tested: its `predictive_p_value` and its `spatial_fit`."""
-        return {name: goodness(bins) for name, bins in self.predictive.items()}
+        """For each model tested: its `predictive_p_value`, `spatial_fit` and `correction_share`."""
+        return {
+            name: goodness(bins) | {"correction_share": correction_share(self.baseline[name])}
+            for name, bins in self.predictive.items()
+        }
 
     def _lead(self, comparison: "ModelComparison") -> tuple[float, float, str]:
         """ln B of the baseline's winner over its best rival, the error, and that rival."""
@@ -111,9 +116,14 @@ class Robustness:
         if not self.baseline.converged:
             return ["the sampler has not converged"]
         winner = self.baseline.best
-        doubts = [f"'{winner}' does not reproduce {' or '.join(self._misfits)}"][
-            : len(self._misfits)
-        ]
+        doubts = []
+        if self._misfits:
+            doubts.append(f"'{winner}' does not reproduce {' or '.join(self._misfits)}")
+        if abs(share := self.goodness[winner]["correction_share"]) > _MOST_CORRECTED:
+            doubts.append(
+                f"'{winner}' fits only because its bends {'add' if share > 0 else 'take away'} "
+                f"{abs(share):.0%} of the photons: free a fixed norm, or widen a norm's prior"
+            )
         doubts += [
             f"with {label}, '{variant.best}' is favoured"
             for label, variant in self._usable.items()
@@ -157,13 +167,18 @@ class Robustness:
                 claim = f"No firm answer: '{winner}' leads '{rival}' by {claim}"
         answer = f"{claim}, but {'; and '.join(self.doubts)}." if self.doubts else f"{claim}."
         for refit in [r for r in self.better_refits if r.model == winner][:1]:
-            answer += f" With {refit.variant}, '{winner}' is better by {refit.gain:.1f} in ln Z."
+            answer += f" With {refit.variant}, the ln Z of '{winner}' rises by {refit.gain:.1f}."
         return answer
 
     @property
     def notes(self) -> list[str]:
         """What must be read along with the answer."""
-        notes = list(self.failures)
+        notes = list(self.failures) + [
+            f"In '{name}', the norm of '{component}' piles up at the top of its prior. Raise that, "
+            "unless it is a physical limit."
+            for name in self.predictive
+            for component in capped_norms(self.baseline[name])
+        ]
         if self.baseline.converged and self._misfits:
             notes.append(
                 f"Even the best model, '{self.baseline.best}', does not reproduce "
@@ -175,7 +190,9 @@ class Robustness:
                 f"The best fit is that with {refits[0].variant}. Configure that, and run again."
             )
         return notes + [
-            f"{recovery}, so its split between smooth and point-like is not to be trusted."
+            f"{recovery}. Inject more."
+            if recovery.too_few
+            else f"{recovery}, so its split between smooth and point-like is not to be trusted."
             for recovery in self.recoveries
             if not recovery.recovered
         ]

@@ -58,7 +58,7 @@ def _recoveries(checked: Robustness) -> list[Block]:
             f"{recovery.injected:.0f} as {recovery.component}",
             f"{recovery.share:.0%} ± {recovery.share_error:.0%}",
             recovery.destinations,
-            "yes" if recovery.recovered else "NO",
+            "too few photons" if recovery.too_few else "yes" if recovery.recovered else "NO",
         )
         for recovery in checked.recoveries
     ]
