@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from astropy.coordinates import SkyCoord
 
-from skycounts import fluxpdf, inference
+from skycounts import fluxpdf, inference, sky
+from skycounts.core.errors import InputError
 from skycounts.fluxpdf.checks.injection import recoveries
 
 PLAIN = fluxpdf.Pixels(plain=True)
@@ -148,3 +150,12 @@ def test_injected_photons_are_traced(blob):
     checked = replace(fluxpdf.check_comparison(baseline, skies=0), recoveries=[recovery])
     assert checked.verdict.startswith("No firm answer")
     assert "% to 'map 0'" in checked.verdict
+
+
+def test_a_region_in_one_hemisphere_cannot_be_split():
+    south = sky.Region(center=SkyCoord(0, -30, unit="deg", frame="galactic"), radius=(0, 10))
+    observation = fluxpdf.Observation(sky.HealpixGrid(16), psf=None, region=south)
+    sources = fluxpdf.Population(total_counts=9, breaks=[5], slopes=[3, 1])
+    for component in fluxpdf.Template(None, FREE), sources:
+        with pytest.raises(InputError, match="halo north: it has nothing in the region"):
+            fluxpdf.split_hemispheres({"halo": component}, ["halo"], observation)

@@ -33,9 +33,7 @@ def _resized(population: Population, half: _Hemisphere) -> Population:
         if (size := getattr(population, key)) is not None:
             power = (key == "total_counts") - (population.units == "counts")
             weight = observation.relative_exposure**power
-            if not (inside := observation.take(half) @ weight):
-                raise InputError("it has no sources in the region, so it cannot be split.")
-            share = float(inside / (observation.take(half.whole) @ weight))
+            share = float(observation.take(half) @ weight / (observation.take(half.whole) @ weight))
             sizes[key] = size.scaled(share) if isinstance(size, Prior) else size * share
     return replace(population, in_space=None, **sizes)
 
@@ -68,11 +66,13 @@ def split_hemispheres(
                 whole, component = 1 / observation.mean_exposure, replace(component, units="flux")
         for half_name, sign in zip(hemisphere_names(name), (1, -1), strict=True):
             half = _Hemisphere(whole, observation, sign)
+            with about(half_name):
+                if not observation.take(half).any():
+                    raise InputError("it has nothing in the region, so it cannot be split.")
             split[half_name] = halved = replace(component, map=half)
             if isinstance(halved, Blend):
                 halves = [_Hemisphere(source, observation, sign) for source in halved.maps]
                 split[half_name] = replace(halved, maps=halves)
             if isinstance(halved, Population):
-                with about(half_name):
-                    split[half_name] = _resized(halved, half)
+                split[half_name] = _resized(halved, half)
     return split
