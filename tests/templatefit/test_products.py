@@ -120,6 +120,14 @@ def test_what_the_user_has_fixed_stays_fixed(fit):
     assert close["Prefactor"] != 1e-12 and "held fixed" in str(again["bright"])
 
 
+@pytest.mark.parametrize("measure", [localize, measure_extension])
+def test_a_fixed_norm_survives_a_new_position_or_size(fit, measure):
+    held = fit.set("bright", Prefactor=1e-12)
+    source = held.replace(measure(held, "bright").source)["bright"].source
+    assert source.position != held["bright"].source.position
+    assert source.spectrum["Prefactor"] == 1e-12 and "Prefactor" not in source.spectrum.free
+
+
 def test_ts_map_without_a_source_and_of_a_part(fit):
     whole, cone = fit.ts_map(without="curved").ts, Cone(38.5, 21.5, 0.6)
     inside = cone.contains(GRID.directions)

@@ -205,7 +205,7 @@ def measure_extension(
         notes.append("The fit with the best size DID NOT CONVERGE.")
     center = Point(*source.position).center
     return Extension(
-        trial.source,
+        trial.in_place_of(source),
         shape,
         radius,
         radius - low,

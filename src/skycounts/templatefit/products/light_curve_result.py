@@ -129,9 +129,10 @@ class LightCurve:
             return f"{self.name} has exposure in one time bin, so its variability is not tested."
         verdict = "is variable" if self.p_value < VARIABLE_P else "shows no significant variability"
         chance = f"p = {self.p_value:.2g}" if self.p_value > 1e-300 else "p < 1e-300"
+        degrees = "degree" if self.degrees_of_freedom == 1 else "degrees"
         return (
             f"{self.name} {verdict}: its variability index is {self.variability_index:.1f} for "
-            f"{self.degrees_of_freedom} degrees of freedom ({chance})."
+            f"{self.degrees_of_freedom} {degrees} of freedom ({chance})."
         )
 
     def _repr_html_(self) -> str:

@@ -178,7 +178,7 @@ def localize(fit: TemplateFit, name: str) -> Localization:
     if not trial.best.converged:
         notes.append("The fit at the best position DID NOT CONVERGE.")
     return Localization(
-        trial.source,
+        trial.in_place_of(source),
         source.position,
         scan.radius(scan.peak, 0.68) * size,
         scan.radius(scan.peak, 0.95) * size,

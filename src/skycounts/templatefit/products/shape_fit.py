@@ -42,6 +42,11 @@ class Trial:
         assert isinstance(self.source.spatial, Placed)
         return self.source.spatial
 
+    def in_place_of(self, given: Source) -> Source:
+        """The source for the next fit. A scan needs a free norm, but what the user fixed stays."""
+        fixed = {key: given.spectrum[key] for key in given.pinned}
+        return replace(self.source, spectrum=self.source.spectrum.changed("value", fixed))
+
 
 def moved(shape: Placed, direction: Floats) -> Placed:
     ra, dec = lon_lat(direction)
