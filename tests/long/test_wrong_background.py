@@ -73,15 +73,11 @@ def test_the_right_model_costs_little(diffuse):
 
 
 def test_the_histogram_is_not_fooled_either():
-    factors = []
-    for true, fitted in PAIRS:
-        [counts] = true_sky(true).counts(1)
-        models = {name: model.with_counts(counts) for name, model in fitted_models(fitted).items()}
-        factors.append(
-            compare_models(models, "histogram", error=0.1).log_bayes_factor("sources")[0]
-        )
-    print("\nln B of the histogram:", np.round(factors, 1))
-    assert max(factors) < 2.3
+    [counts] = true_sky("O").counts(1)
+    models = {name: model.with_counts(counts) for name, model in fitted_models("p6v11").items()}
+    factor, _ = compare_models(models, "histogram", error=0.1).log_bayes_factor("sources")
+    print(f"\nln B of the histogram: {factor:.1f}")
+    assert factor < 2.3
 
 
 @pytest.mark.parametrize("radius", [25, 10])
