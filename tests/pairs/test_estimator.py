@@ -1,5 +1,7 @@
 """Pairs of photons against skies whose sources are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
@@ -244,3 +246,10 @@ def test_other_counts_must_fit_the_region():
         estimator.measure([1, 2, 3])
     with pytest.raises(InputError, match="as this was built with"):
         estimator.measure(photons=[])
+
+
+def test_a_negative_sum_of_s_is_explained():
+    result = PairEstimator(one_sky(model_of({"ps": sources(0, where=CUSP**2)}))).measure()
+    lacking = replace(result.populations["ps"], total_counts=-400.0, total_counts_error=100.0)
+    assert not result.notes
+    assert "'ps' is negative" in replace(result, populations={"ps": lacking}).notes[0]

@@ -10,6 +10,7 @@ from skycounts.core.errors import InputError
 from skycounts.fluxpdf.pairs.channels import Channel, SmoothFit
 from skycounts.fluxpdf.pairs.counts import FINEST, coarsened
 from skycounts.fluxpdf.pairs.filters import Filters
+from skycounts.fluxpdf.pairs.resolution import Differences
 from skycounts.fluxpdf.pairs.sums import PairSums, PlacedPhotons
 from skycounts.fluxpdf.pairs.tiles import Tiles, nested_index
 from skycounts.fluxpdf.pairs.variability import Variability, close_in_time
@@ -18,6 +19,7 @@ from skycounts.sky.maps.healpix import HealpixGrid
 _FEWEST_PHOTONS = 10  # a channel with fewer is weighted as if it had these
 _LEAST_AREA = 500  # of the region, times the square of the filter's median wavenumber
 _TIME_CELL = 1.5  # the side of the cells of pairs in time, times that wavenumber
+_HIDDEN = 0.5  # the S^2 that a pixel may hide, over its roughness; thin ridges give up to 0.55
 _MOST_ALIKE = 0.99  # the overlap of two populations' signals
 
 
@@ -64,9 +66,33 @@ class Design:
         return np.array([fit.mean(row) for fit, row in zip(fits, counts, strict=True)])
 
     @cached_property
+    def _differences(self) -> Differences | None:
+        return None if self.binned else Differences(self.grid, self.pixels)
+
+    def refocused(self, counts: Floats, means: Floats) -> Floats:
+        """The `smooth` emission through each group's own PSF, which is not the templates'."""
+        if self._differences is None:
+            return means
+        maps = [self.fits[channel.energy_bin].maps for channel in self.channels]
+        return np.array(list(map(self._differences.refocused, maps, means, counts)))
+
+    def unresolved(self, means: Floats) -> Floats:
+        """What smooth emission may add to each sum of S^2 by its shape inside the pixels.
+
+        A map that is rough from pixel to pixel is rough inside them too, in a way that no template
+        tells. At worst that looks like a source in each such pixel.
+        """
+        if self._differences is None:
+            return np.zeros(len(self.names))
+        weights, windows = self.filters.weights[:, 0], self.sources / self.noise**2
+        as_source = weights @ means / (weights @ [channel.share for channel in self.channels])
+        squares = _HIDDEN * self._differences.roughness(as_source)
+        return np.asarray(np.linalg.solve(windows @ self.sources.T, windows @ squares))
+
+    @cached_property
     def sums(self) -> PairSums:
         tiles = Tiles(self.grid, self.pixels, self.filters.side)
-        return PairSums(tiles, self.filters, self.noise, self.sources)
+        return PairSums(tiles, self.filters, self.noise, self.sources, self._differences)
 
     def require_measurable(self) -> None:
         area = len(self.pixels) * self.grid.pixel_size**2

@@ -135,9 +135,11 @@ class PairEstimator:
             found = Counts.of_places(places, design.grid).at(self.pixels)
         with single_threaded_blas():
             means, solutions = design.smooth(found), []
+            smooth = design.refocused(found, means)
             for passes_left in reversed(range(_MOST_PASSES)):
-                sums = design.sums.measure(found, means, design.placed(places) if places else None)
-                solutions.append(solution := solve(design.sums, sums, self._clouds))
+                sums = design.sums.measure(found, smooth, design.placed(places) if places else None)
+                solution = solve(design.sums, sums, self._clouds, design.unresolved(smooth))
+                solutions.append(solution)
                 better = better_shares(
                     solution, design.shares, SETTLED if solutions[1:] else REFUTED
                 )

@@ -16,7 +16,7 @@ DETECTED = 0.01
 """The p-value below which sources count as seen."""
 
 _ONE_SIDED_95 = 1.645
-_CLOUDY = 3.0  # sigma
+_CLOUDY = _NEGATIVE = 3.0  # sigma
 
 
 class Share(NamedTuple):
@@ -162,6 +162,12 @@ class PairResult:
                     f"Where '{name}' lies, the counts have structure that is wider than the PSF "
                     f"and that the templates lack ({found.cloud_sigma:.1f} sigma). It was not "
                     f"counted. Taken for sources, it would add {rounded(found.cloud_leak)}."
+                )
+            if found.total_counts < -_NEGATIVE * found.total_counts_error:
+                notes.append(
+                    f"The sum of S of '{name}' is negative, so the templates do not fit: they have "
+                    "too much emission of that shape. Every population's sum of S, typical S and "
+                    "least number rest on that fit. Try another diffuse model."
                 )
         if not self.spectrum_fits:
             notes.append(

@@ -45,8 +45,11 @@ def _least_squares(columns: Floats, covariance: Floats) -> Floats:
     return np.asarray(np.linalg.solve(weighted @ columns.T, weighted))
 
 
-def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
-    """In each window, combine the bands so that clouds cancel. Then unmix the populations."""
+def solve(design: PairSums, sums: Sums, allow_clouds: bool, unresolved: Floats) -> Solution:
+    """In each window, combine the bands so that clouds cancel. Then unmix the populations.
+
+    `unresolved` is a doubt about each value that comes and goes with the clouds.
+    """
     levels, n = sums.levels, len(design.windows)
     poisson = np.tensordot(levels**2, design.covariance, 1)
     own = np.maximum(np.tensordot(levels, design.own, 1), 1e-300)
@@ -85,7 +88,8 @@ def solve(design: PairSums, sums: Sums, allow_clouds: bool) -> Solution:
         errors = np.sqrt(np.einsum("wa,wab,wb->w", bands, strays, bands))
         # Windows share their clouds as far as they share their noise.
         errors /= np.sqrt(between.diagonal())
-        return np.asarray(unmix @ (between * (1 + np.outer(errors, errors))) @ unmix.T)
+        scatter = unmix @ (between * (1 + np.outer(errors, errors))) @ unmix.T
+        return np.asarray(scatter + allow_clouds * np.outer(unresolved, unresolved))
 
     # Bright sources scatter more than a Gaussian field. The blocks show by how much.
     source_shares = _shares(design.windows[:, None] ** 2 * design.sources)

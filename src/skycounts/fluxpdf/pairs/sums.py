@@ -13,7 +13,8 @@ from skycounts.core.arrays import Floats, Ints
 from skycounts.core.parallel.threads import pieces, thread_map
 from skycounts.fluxpdf.pairs import filters as kinds
 from skycounts.fluxpdf.pairs.filters import Filters, Lattice
-from skycounts.fluxpdf.pairs.tiles import BLOCKS, Tiles, block_sums, lag_sums, nested_order, sloped
+from skycounts.fluxpdf.pairs.resolution import Differences, in_cells
+from skycounts.fluxpdf.pairs.tiles import BLOCKS, Tiles, block_sums, lag_sums, nested_order
 
 _BATCH = 2**15  # cells that are transformed at a time
 _QUIETER = 0.75  # between 1/2, for waves that are lost whole, and 1, for waves that are damped
@@ -43,6 +44,8 @@ class PairSums:
         Each layer's variance in each pixel.
     sources
         Shape (populations, pixels): their share of the sources, times the exposure squared.
+    differences
+        For single photons, which resolve the pixels.
 
     Attributes
     ----------
@@ -56,9 +59,17 @@ class PairSums:
         The mean of the photons' own terms, which measures that noise: (tiles, windows, bands).
     """
 
-    def __init__(self, tiles: Tiles, filters: Filters, noise: Floats, sources: Floats) -> None:
+    def __init__(
+        self,
+        tiles: Tiles,
+        filters: Filters,
+        noise: Floats,
+        sources: Floats,
+        differences: Differences | None,
+    ) -> None:
         self.tiles, self.filters = tiles, filters
-        self.inside, self.noise = tiles.laid(np.ones(len(noise))), tiles.laid(noise)
+        self._terms = differences.terms if differences else lambda maps: maps[None]
+        self.noise, self._noise_terms = tiles.laid(noise), self._terms(noise)
         self.sources = tiles.laid(sources)
         self.windows = tiles.laid(np.sqrt(sources / sources.max(axis=1, keepdims=True)) / noise)
         self._planes = _planes(self.noise)
@@ -138,7 +149,8 @@ class PairSums:
         filters = self.filters
         levels = self.tiles.laid(filters.importance / filters.background @ counts).sum(axis=(1, 2))
         levels /= self.noise.sum(axis=(1, 2))
-        found = thread_map(lambda at: self._measure(at, counts, means, photons), self._batches)
+        smooth = self._terms(filters.mixing @ means)
+        found = thread_map(lambda at: self._measure(at, counts, smooth, photons), self._batches)
         blocks, rings = zip(*found, strict=True)
         sums = np.concatenate(blocks, axis=3)[:, :, :, self._order]
         share = block_sums(self.windows**2 * self.noise)
@@ -147,18 +159,19 @@ class PairSums:
         return Sums(sums, levels, sum(rings) + np.tensordot(levels, self.ring_models[:, :, -1], 1))
 
     def _measure(
-        self, at: Ints, counts: Floats, means: Floats, photons: PlacedPhotons | None
+        self, at: Ints, counts: Floats, smooth: Floats, photons: PlacedPhotons | None
     ) -> tuple[Floats, Floats]:
         filters, cells, shape = self.filters, self.filters.cells, self.tiles.shape_of[at[0]]
         lattice, side = self.lattices[shape], self.tiles.side * cells
         counts, planes = self.tiles.laid(counts, at), self._planes[:, at]
-        observed, smooth = (
-            np.tensordot(filters.mixing, x, 1) for x in (counts, self.tiles.laid(means, at))
-        )
-        sizes = np.einsum("jtxy,lmtxy->lmjt", planes, observed - smooth)
-        smooth += np.einsum("lmjt,jtxy->lmtxy", sizes, planes) * self.noise[at]
+        observed, smooth = np.tensordot(filters.mixing, counts, 1), self.tiles.laid(smooth, at)
+        sizes = np.einsum("jtxy,lmtxy->lmjt", planes, observed - smooth[0])
+        plane = np.einsum("lmjt,jtxy->lmtxy", sizes, planes)
+        smooth += plane * self.tiles.laid(self._noise_terms, at)[:, None, None]
+        if photons is not None:
+            smooth[1:3] += np.array(np.gradient(plane, axis=(-2, -1))) * self.noise[at]
         layers = np.float32(observed) if photons is None else self._binned(photons, at)
-        layers -= sloped(smooth, self.inside[at], cells)
+        layers -= in_cells(smooth, cells)
 
         # Filtered light spills past the tile's edge, and counts for the block at that edge.
         nearest = np.r_[np.arange(side), np.full(side // 2, side - 1), np.zeros(side // 2, int)]

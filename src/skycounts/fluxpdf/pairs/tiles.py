@@ -81,25 +81,3 @@ def block_sums(images: Floats) -> Floats:
     side = images.shape[-1]
     member = np.equal.outer(np.arange(BLOCKS), np.arange(side) * BLOCKS // side) * 1.0
     return np.asarray(member @ images @ member.T).reshape(*images.shape[:-2], -1)
-
-
-def sloped(images: Floats, inside: Floats, cells: int) -> Floats:
-    """Each pixel shared out among `cells` x `cells`, along the slope that its neighbours give.
-
-    Photons would show the steps of a flat pixel as structure of the size of a PSF.
-    """
-    if cells == 1:
-        return images
-    slopes = []
-    for axis in (-2, -1):
-        values, known = np.moveaxis(images, axis, -1), np.moveaxis(inside, axis, -1)
-        both = known[..., 1:] * known[..., :-1]
-        steps, count = (
-            np.pad(x, [(0, 0)] * (x.ndim - 1) + [(1, 1)]) for x in (np.diff(values) * both, both)
-        )
-        mean = (steps[..., 1:] + steps[..., :-1]) / np.maximum(count[..., 1:] + count[..., :-1], 1)
-        slopes.append(np.moveaxis(mean, -1, axis))
-    level, up, across = (np.float32(x[..., None, :, None] / cells**2) for x in (images, *slopes))
-    offsets = np.float32((np.arange(cells) + 0.5) / cells - 0.5)
-    fine = (level + up * offsets[:, None, None]) + across * offsets  # type: ignore[index]
-    return np.asarray(fine).reshape(*images.shape[:-2], *[cells * images.shape[-1]] * 2)
