@@ -95,7 +95,7 @@ def test_source_counts_at_high_latitude():
     """Against Zechlin et al. (2016), and the sources of 4FGL-DR4 in four half-decades of flux."""
     [fit] = compare_models(models_of(plain_example("high-latitude.yaml")), PLAIN).fits.values()
     low, slope, high = fit.posterior.quantile("sources.slopes.2", [0.16, 0.5, 0.84])
-    numbers = -np.diff(source_count_table(fit, np.logspace(-10, -8, 5))["number_above"])
+    numbers = -np.diff(source_count_table(fit, np.logspace(-10, -8, 5))["number_above"].data)
     print(f"\nslope {slope:.3f} +- {(high - low) / 2:.3f}, sources {numbers.round()}")
     assert (slope, (high - low) / 2) == pytest.approx((1.98, 0.03), abs=0.01)
     assert numbers == pytest.approx([756, 251, 83, 24], rel=0.15)
