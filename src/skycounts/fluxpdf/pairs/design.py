@@ -74,7 +74,13 @@ class Design:
         if self._differences is None:
             return means
         maps = [self.fits[channel.energy_bin].maps for channel in self.channels]
-        return np.array(list(map(self._differences.refocused, maps, means, counts)))
+        changes = np.array(list(map(self._differences.refocused, maps, means, counts))) - means
+        # What a bin's groups share is the templates' error. It must stay whole, to count as clouds.
+        for label in self.fits:
+            rows = np.array([channel.energy_bin == label for channel in self.channels])
+            shared = changes[rows].sum(axis=0) / np.maximum(means[rows].sum(axis=0), 1e-300)
+            changes[rows] -= means[rows] * shared
+        return np.asarray(means + changes)
 
     def unresolved(self, means: Floats) -> Floats:
         """What smooth emission may add to each sum of S^2 by its shape inside the pixels.
