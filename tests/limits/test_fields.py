@@ -48,7 +48,7 @@ def test_a_line_is_recovered_as_a_direct_fit_recovers_it(diffuse, scale_angle):
     direct = fit["dwarf"].source.spectrum["Normalization"] * sigma_v
     at_truth = limits.likelihood_limits([data], limits.LineSpectra("20 GeV"), plain=True).excess
     assert at_truth.strength / direct == pytest.approx(1, abs=0.03)
-    assert at_truth.ts == pytest.approx(fit["dwarf"].ts, rel=0.03)
+    assert at_truth.ts == pytest.approx(fit["dwarf"].ts_without_refit, rel=0.03)
     assert found.excess.mass == pytest.approx(20, rel=0.03)
     assert found.excess.strength / sigma_v == pytest.approx(1, abs=0.25)
     with pytest.raises(InputError, match="0 blank positions"):
