@@ -191,6 +191,7 @@ class _Sampler:
     def measure(self) -> Evidence:
         """Draw and refit until the latest batches meet the error."""
         pool, first, size = self.pool, len(self.pool.batches), self.batch
+        collapses = 0
         while True:
             effective = self.draw(size, 1)
             ratios = [pool.log_ratios(batch) for batch in pool.batches[first:]]
@@ -212,7 +213,8 @@ class _Sampler:
                 )
                 remedy = f"Raise the sampler's max_calls to {enough:,.0f}, or allow a larger error."
                 return replace(result, remedy=remedy)
-            most = 0 if crawling else len(pool.draws.places) / 2
+            collapses += crawling  # a proposal that keeps failing earns no large batches
+            most = 0 if crawling else len(pool.draws.places) / (2 if collapses < 3 else 8)
             size = int(np.clip(1.1 * missing, self.batch / 2, max(most, self.batch)))
             if effective < 10 * self.batch:
                 pool.adopt(pool.refit(_POWERS[-1], self.batch))
