@@ -27,7 +27,7 @@ JOURNAL = "inputs.jsonl"
 _HOUSEKEEPING = re.compile(
     r"(importlib|_frozen_importlib\w*|linecache|ctypes|platform|zoneinfo|numba|llvmlite|matplotlib"
     r"|PIL|threadpoolctl|dask|distributed|psutil|pooch|requests|filelock|coverage"
-    r"|astropy\.config|astropy\.utils\.iers)(\.|$)"
+    r"|astropy\.config|astropy\.utils\.iers|skycounts\.core\.kernels)(\.|$)"
 )
 _recorders: list["Inputs"] = []
 _lock = threading.RLock()
