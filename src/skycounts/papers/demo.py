@@ -78,7 +78,9 @@ def _blank_field(seed: int) -> ApertureSamples:
         spread(scattered(20), 15_000, KingPSF(1.5, 9)),
         spread(sources, 4000, KingPSF(0.15, 2.5)),
     ]
-    positions = np.concatenate(groups)
+    # Joining the SkyCoords themselves warns at random, of astropy's uninitialised memory.
+    ra, dec = np.hstack([[group.ra.deg, group.dec.deg] for group in groups])
+    positions = SkyCoord(ra, dec, unit="deg")
     energies = (1 + rng.pareto(1.3, len(positions))) * u.GeV
     photons = Photons.from_arrays(positions, energies, cone=Cone.around(target, 14))
     bins = EnergyBins.logarithmic(1 * u.GeV, 100 * u.GeV, 16)
