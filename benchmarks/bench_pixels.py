@@ -63,6 +63,8 @@ def run():
             job = f"One pixel likelihood call, {name}, {exposure}"
             yield Row(job, 1e3 * time, "ms", baseline=baseline, speedup=30 if peer else None)
     yield from whole_fits(shared)
+    example = shared / "examples/inner-galaxy.yaml"
+    yield from command_rows("`fit inner-galaxy.yaml`, default", "fit", example, limit=40, repeats=1)
 
 
 def whole_fits(shared):
